@@ -1,0 +1,67 @@
+"""The `lstmr` command: finds subcommands, and turns users' mistakes into messages."""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from lstmr import __version__
+from lstmr.manifests.errors import LstmrError, suggest
+
+# In the order of the help page. Each module defines a command of that name.
+MODULES = {
+    "demo": "demo",
+    "init": "preparing",
+    "prepare": "preparing",
+    "train": "training",
+    "predict": "training",
+    "evaluate": "scoring",
+    "caption": "captioning",
+    "report": "reporting",
+    "status": "inspecting",
+    "show": "inspecting",
+    "verify": "inspecting",
+    "gc": "inspecting",
+    "doctor": "engines",
+    "compare-ocr": "engines",
+    "ablate": "training",
+    "export": "exporting",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        if name not in MODULES:
+            ctx.fail(f'No such command "{name}". {suggest(name, MODULES)}')
+        return getattr(importlib.import_module(f"lstmr.cli.{MODULES[name]}"), name.replace("-", "_"))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of a pipe has gone.
+        except (LstmrError, OSError) as error:
+            failure = click.ClickException(str(error))
+            wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
+            failure.exit_code = getattr(error, "exit_status", 2 if wrong_path else 1)
+            raise failure from None
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="lstmr")
+def main() -> None:
+    """Caption images that contain text. Start with `lstmr demo`, or init, prepare and train."""
+    log = logging.getLogger("lstmr")
+    log.handlers = [_ToStandardError()]
+    log.setLevel(logging.INFO)
+    log.propagate = False

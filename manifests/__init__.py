@@ -1,0 +1,1 @@
+"""Schemas, and the YAML that ships with lstmr."""

@@ -1,0 +1,33 @@
+"""Errors that users are meant to read: each names the place, the cause and the way out."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LstmrError(Exception):
+    """The work failed although the call was right. Exit status 1."""
+
+    exit_status = 1
+
+
+class InputError(LstmrError):
+    """A wrong call or unusable input. Exit status 2."""
+
+    exit_status = 2
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or else all of them."""
+    names = sorted(known)
+    close = difflib.get_close_matches(wrong.lower(), names, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(names) or '(none)'}."
+
+
+def check_format(found: object, newest: int, place: object) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    if not isinstance(found, int):
+        raise InputError(f"{place} has no format version, so lstmr did not write it.")
+    if found > newest:
+        raise InputError(
+            f"{place} has format {found}, which is newer than this lstmr reads ({newest}). Upgrade lstmr."
+        )

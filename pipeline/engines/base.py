@@ -1,0 +1,57 @@
+"""The interface of an OCR engine and of an object detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL.Image import Image
+
+from lstmr.manifests.schema import EngineSpec
+from lstmr.manifests.validation import Strict
+from lstmr.pipeline.records import Regions, Word
+
+
+class Engine(ABC):
+    """Cheap to build and to pickle: heavy imports and weights belong in `load`."""
+
+    Options: ClassVar[type[Strict]] = Strict
+
+    def __init__(self, spec: EngineSpec, base: Path) -> None:
+        """`base` is where relative paths in `spec` start."""
+        self.argument = spec.argument
+        self.options: Any = self.Options.parse(spec.options, f"options of {spec.engine}")
+        self.base = base
+
+    def missing(self) -> str | None:
+        """What this machine lacks, with the command that gets it; None if the engine can run."""
+        return None
+
+    @abstractmethod
+    def recipe(self) -> dict[str, Any]:
+        """All that decides the output (version, settings, weights' hash) and no path, device or thread count."""
+
+    def fetch(self, device: str) -> None:  # noqa: B027
+        """Download or convert weights. Runs in one process, before any worker calls `load`."""
+
+    @abstractmethod
+    def load(self, device: str, threads: int) -> None:
+        """Load the model, once a process. `device` is "cpu" or "cuda"."""
+
+
+class OcrEngine(Engine):
+    @abstractmethod
+    def read(self, image: Image) -> list[Word]:
+        """The words of an upright RGB image, in the engine's reading order."""
+
+
+class ObjectEngine(Engine):
+    @abstractmethod
+    def detect(
+        self, images: Sequence[Image], boxes: Sequence[np.ndarray]
+    ) -> list[tuple[Regions, np.ndarray]]:
+        """For each image its 100 regions, and the appearance (n, dim) of its n OCR boxes, from one pass.
+
+        `boxes` holds one (n, 4) array an image: x1, y1, x2, y2 in pixels. n may be 0.
+        """

@@ -1,0 +1,1 @@
+"""MMF's imdb and feature files, read and written."""

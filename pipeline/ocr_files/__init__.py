@@ -1,0 +1,1 @@
+"""Readers of OCR output that other programs wrote."""

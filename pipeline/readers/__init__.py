@@ -1,0 +1,1 @@
+"""Readers of caption files and image folders."""

@@ -1,0 +1,77 @@
+"""The plain values that readers, engines, stages and the model hand to each other."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+MAX_TOKENS = 80
+
+Point = tuple[float, float]
+Quad = tuple[Point, Point, Point, Point]
+Size = tuple[int, int]  # width, height
+
+
+class Word(NamedTuple):
+    """One OCR word. `quad` is in pixels, clockwise from the text's top left. None means unknown."""
+
+    text: str
+    confidence: float | None = None  # 0 to 1
+    quad: Quad | None = None
+
+
+class Item(NamedTuple):
+    """One image of a data set, as its annotations describe it. Every field survives JSON."""
+
+    id: str | int  # Typed as the data set had it; compare and look up by str(id).
+    split: str
+    captions: tuple[str, ...] = ()
+    file: str | None = None  # As the annotations name it.
+    path: str | None = None  # Where the pixels are, or were expected; None if the split has no folder.
+    width: int | None = None
+    height: int | None = None
+    labels: tuple[str, ...] = ()  # Class names.
+    rotation: int = 0  # Degrees counter-clockwise that make the picture upright.
+
+
+class CaptionWord(NamedTuple):
+    """One cleaned caption word, before any <UNK> or <OCRUNK> replaces it."""
+
+    word: str
+    type: Literal["common", "ocr"]
+    ocr_matches: tuple[int, ...] = ()  # Indices of all tokens that spell it.
+
+
+@dataclass
+class Regions:
+    """The objects of one image. None means that the engine does not know."""
+
+    features: np.ndarray  # (m, object_dim)
+    labels: list[str] | None = None
+    scores: np.ndarray | None = None  # (m,)
+    boxes: np.ndarray | None = None  # (m, 4): x1, y1, x2, y2 in pixels
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which features a variant has, and their sizes. A size of 0 means absent."""
+
+    object_dim: int
+    appearance_dim: int
+    fasttext_dim: int
+    boxes: bool  # Whether any token has a box.
+
+
+@dataclass
+class Features:
+    """All that the network reads of one image, with n tokens. None means absent."""
+
+    size: Size | None
+    texts: list[str]
+    confidences: np.ndarray  # (n,) float32, NaN where unknown
+    quads: np.ndarray  # (n, 4, 2) float32 pixels, NaN where unknown
+    phoc: np.ndarray  # (n, 604) uint8
+    relations: np.ndarray  # (n, n, 11) float32, zero where either token has no box
+    fasttext: np.ndarray | None  # (n, 300) float16
+    appearance: np.ndarray | None  # (n, appearance_dim) float16
+    objects: Regions | None  # features are float16; m differs between images and may be 0

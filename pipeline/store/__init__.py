@@ -1,0 +1,1 @@
+"""Shards on disk; docs/store.md has the format."""

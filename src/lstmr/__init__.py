@@ -1,0 +1,3 @@
+"""Caption images that contain text."""
+
+__version__ = "0.1.0"
