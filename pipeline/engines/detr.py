@@ -1,0 +1,155 @@
+"""DETR: 100 regions, and the appearance of regions and OCR boxes, from one pass of its backbone."""
+
+import json
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image, Resampling
+from pydantic import Field
+
+from lstmr.manifests.errors import InputError
+from lstmr.manifests.validation import Strict
+from lstmr.pipeline.engines.base import ObjectEngine
+from lstmr.pipeline.engines.support import compile_for_cpu, fit, lacking
+from lstmr.pipeline.files import hash_file, hash_value
+from lstmr.pipeline.records import Regions, Size
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "facebook/detr-resnet-50"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+VERSION = 1
+SAMPLES = 14  # A side of RoIAlign's 7 × 7 bins, with two samples each.
+
+
+class Detr(ObjectEngine):
+    """DETR from Hugging Face, a 167 MB download. `detr:NAME` takes another repository or a folder."""
+
+    class Options(Strict):
+        size: int = Field(544, ge=64, le=1280)  # A picture is scaled to the area of this square.
+
+    def missing(self) -> str | None:
+        modules = ["huggingface_hub", "openvino", "timm", "torch", "transformers"]
+        return lacking(modules, f"pip install {' '.join(modules)}")
+
+    def recipe(self) -> dict[str, Any]:
+        return {"version": VERSION, **self._hashes, **self.options.model_dump()}
+
+    def fetch(self, device: str) -> None:
+        if device == "cuda" or self._converted.exists():
+            return
+        from filelock import FileLock
+
+        try:
+            self._converted.parent.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self._converted.with_suffix(".lock")).acquire()
+        except OSError as error:
+            raise InputError(f"{error}. Set LSTMR_CACHE to a folder that you can write to.") from None
+        with lock:
+            if not self._converted.exists():
+                log.info("Converting DETR for the CPU, once, into %s", self._converted.parent)
+                from lstmr.pipeline.engines.detr_network import convert
+
+                convert(self._folder, self._converted)
+
+    def load(self, device: str, threads: int) -> None:
+        self._labels = json.loads((self._folder / CONFIG).read_bytes())["id2label"]
+        if device == "cuda":
+            from lstmr.pipeline.engines.detr_network import on_device
+
+            self._network = on_device(self._folder, device)
+            return
+        self.fetch(device)  # A cluster's worker may have a cache of its own.
+        compiled = compile_for_cpu(self._converted, threads)
+        self._network = lambda batch: [
+            tuple(out[0] for out in compiled(one[None]).to_tuple()) for one in batch
+        ]
+
+    def detect(
+        self, images: Sequence[Image], boxes: Sequence[np.ndarray]
+    ) -> list[tuple[Regions, np.ndarray]]:
+        # Only pictures of one shape share a batch: padding would change their features.
+        by_shape = defaultdict(list)
+        for index, image in enumerate(images):
+            by_shape[fit(image.size, self.options.size**2, longest=3 * self.options.size)].append(index)
+        results = {}
+        for shape, indices in by_shape.items():
+            batch = np.stack([images[index].resize(shape, Resampling.BILINEAR) for index in indices])
+            for index, outputs in zip(indices, self._network(batch), strict=True):
+                results[index] = self._describe(images[index].size, boxes[index], *outputs)
+        return [results[index] for index in range(len(images))]
+
+    def _describe(
+        self, size: Size, ocr_boxes: np.ndarray, chances: np.ndarray, centred: np.ndarray, grid: np.ndarray
+    ) -> tuple[Regions, np.ndarray]:
+        chances = chances[:, :-1]  # The last class is "no object".
+        order = np.argsort(-chances.max(axis=1), kind="stable")
+        chances, centres, sides = chances[order], centred[order, :2], centred[order, 2:]
+        corners = np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1)
+        frame = np.array(size * 2, np.float32)
+        labels = [self._labels[str(index)] for index in chances.argmax(axis=1)]
+        regions = Regions(pool(grid, corners), labels, chances.max(axis=1), corners * frame)
+        return regions, pool(grid, (ocr_boxes / frame).clip(0, 1))
+
+    @cached_property
+    def _folder(self) -> Path:
+        name = self.argument or DEFAULT_MODEL
+        folder = self.base / Path(name).expanduser()
+        if not folder.is_dir():
+            folder = _download(name)
+        for file in (CONFIG, WEIGHTS):
+            if not (folder / file).is_file():
+                raise InputError(f"{folder} has no {file}. Name a folder that DETR's save_pretrained wrote.")
+        return folder
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return {"weights": hash_file(self._folder / WEIGHTS), "config": hash_file(self._folder / CONFIG)}
+
+    @cached_property
+    def _converted(self) -> Path:
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        key = hash_value([VERSION, self._hashes, version("openvino")])
+        return Path(os.environ.get("LSTMR_CACHE") or caches / "lstmr") / f"detr-{key}.xml"
+
+
+def _download(repository: str) -> Path:
+    """The repository's folder in Hugging Face's cache. The network is asked only for what is not there."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        for file in (CONFIG, WEIGHTS):
+            path = try_to_load_from_cache(repository, file)
+            if not isinstance(path, str):
+                log.info("Downloading %s of %s", file, repository)
+                path = hf_hub_download(repository, file)
+    except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
+        raise InputError(
+            f'"{repository}" is not a folder, and could not be downloaded ({str(error).splitlines()[0]}). '
+            f"Get it with `hf download {repository} --local-dir DIR`, and use --objects detr:DIR."
+        ) from None
+    return Path(str(path)).parent
+
+
+def pool(grid: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The mean of RoIAlign over a (height, width, channels) map, for boxes in fractions of it.
+
+    Sampling and averaging are both linear, so they make one weight a cell and one matrix product.
+    """
+    height, width, channels = grid.shape
+    rows, columns = _weights(boxes[:, 1], boxes[:, 3], height), _weights(boxes[:, 0], boxes[:, 2], width)
+    cells = (rows[:, :, None] * columns[:, None, :]).reshape(len(boxes), height * width)
+    return cells.astype(np.float32) @ grid.reshape(height * width, channels)
+
+
+def _weights(starts: np.ndarray, ends: np.ndarray, cells: int) -> np.ndarray:
+    shares = (np.arange(SAMPLES) + 0.5) / SAMPLES
+    points = ((starts[:, None] + shares * (ends - starts)[:, None]) * cells - 0.5).clip(0, cells - 1)
+    return (1 - abs(points[:, :, None] - np.arange(cells))).clip(min=0).mean(axis=1)

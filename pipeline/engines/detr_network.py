@@ -1,0 +1,87 @@
+"""DETR in PyTorch: run as it is on a GPU, or converted to OpenVINO so that CPU workers need no PyTorch."""
+
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.files import publish
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
+
+
+class Network(nn.Module):
+    """Bytes (batch, height, width, 3) to class chances, boxes, and the backbone's last map."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.detr = _load(folder)
+        self.register_buffer("mean", 255 * torch.tensor(MEAN)[:, None, None])
+        self.register_buffer("deviation", 255 * torch.tensor(DEVIATION)[:, None, None])
+        self.eval()
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels = (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        maps: list[Tensor] = []
+        with (
+            self.detr.model.input_projection.register_forward_pre_hook(lambda _, given: maps.extend(given)),
+            torch.autocast("cuda", torch.bfloat16, enabled=pixels.is_cuda),
+        ):
+            queries = self.detr.model(pixels).last_hidden_state.float()
+        # The heads stay in float32, as bfloat16 would move boxes by several pixels.
+        chances = self.detr.class_labels_classifier(queries).softmax(-1)
+        return chances, self.detr.bbox_predictor(queries).sigmoid(), maps[0].permute(0, 2, 3, 1).float()
+
+
+def _load(folder: Path) -> transformers.DetrForObjectDetection:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        detr, report = transformers.DetrForObjectDetection.from_pretrained(
+            folder, output_loading_info=True, dtype=torch.float32
+        )
+    except Exception as error:
+        raise InputError(f"{folder} does not hold a DETR that can be loaded: {error}") from None
+    if absent := sorted(report["missing_keys"]):
+        raise InputError(
+            f"{folder} is not a whole DETR: it lacks {len(absent)} weights, such as {absent[0]}."
+        )
+    return detr
+
+
+def on_device(folder: Path, device: str) -> Callable[[np.ndarray], list[tuple[np.ndarray, ...]]]:
+    """A function from a batch of pictures to each one's outputs."""
+    network = Network(folder).to(device)
+
+    @torch.inference_mode()
+    def run(batch: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        outputs = network(torch.from_numpy(batch).to(device))
+        return list(zip(*(output.cpu().numpy() for output in outputs), strict=True))
+
+    return run
+
+
+def convert(folder: Path, target: Path) -> None:
+    """Write OpenVINO's two files. `target`, the .xml, appears last, so its presence means both are whole."""
+    import openvino
+
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8)
+        traced = torch.jit.trace(Network(folder), example, check_trace=False)
+        model = openvino.convert_model(
+            traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
+        )
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        written = Path(scratch) / target.name
+        openvino.save_model(model, written, compress_to_fp16=False)
+        publish(written.with_suffix(".bin"), target.with_suffix(".bin"))
+        publish(written, target)

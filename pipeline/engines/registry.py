@@ -1,0 +1,71 @@
+"""Engines by name: lstmr's own, and those that other packages add through entry points."""
+
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import TypeVar
+
+from lstmr.manifests.errors import InputError, suggest
+from lstmr.manifests.schema import EngineSpec
+from lstmr.pipeline.engines.base import Engine, ObjectEngine, OcrEngine
+
+E = TypeVar("E", bound=Engine)
+
+OCR = "lstmr.ocr_engines"
+OBJECTS = "lstmr.object_engines"
+
+_OWN = {
+    OCR: {"rapidocr": "rapid:RapidOcr", "paddleocr": "paddle:PaddleOcr", "tesseract": "tesseract:Tesseract"},
+    OBJECTS: {"detr": "detr:Detr", "detectron2": "faster_rcnn:FasterRcnn"},
+}
+# These read what the user already has, so they are sources for a stage and not engines.
+SOURCES = {OCR: ("file",), OBJECTS: ("labels", "mmf", "none")}
+
+
+def ocr_engine(spec: EngineSpec, base: Path) -> OcrEngine:
+    return _find(spec.engine, OCR, OcrEngine, "OCR engine")(spec, base)  # type: ignore[type-abstract]
+
+
+def object_engine(spec: EngineSpec, base: Path) -> ObjectEngine:
+    return _find(spec.engine, OBJECTS, ObjectEngine, "detector")(spec, base)  # type: ignore[type-abstract]
+
+
+def engine_names(group: str) -> list[str]:
+    """lstmr's own engines and then the plug-ins, which cannot take over a name."""
+    plugged = entry_points(group=group).names - {*_OWN[group], *SOURCES[group]}
+    return [*_OWN[group], *sorted(plugged)]
+
+
+def _find(name: str, group: str, interface: type[E], noun: str) -> type[E]:
+    if name in _OWN[group]:
+        return EntryPoint(name, f"{__package__}.{_OWN[group][name]}", group).load()
+    names = engine_names(group)
+    if name not in names:
+        raise InputError(f'There is no {noun} "{name}". {suggest(name, [*names, *SOURCES[group]])}')
+    entry = entry_points(group=group)[name]
+    try:
+        found = entry.load()
+    except Exception as error:
+        raise InputError(f'The plug-in "{name}" ({entry.value}) cannot be imported: {error}') from None
+    if not (isinstance(found, type) and issubclass(found, interface)):
+        raise InputError(f'The plug-in "{name}" ({entry.value}) is not a subclass of {interface.__name__}.')
+    return found
+
+
+def resolve_device(device: str) -> str:
+    """Turn "auto" into "cuda" or "cpu", and check that CUDA is there if it is asked for."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f'There is no device "{device}". {suggest(device, ["auto", "cpu", "cuda"])}')
+    if device != "cpu" and _has_cuda():
+        return "cuda"
+    if device == "cuda":
+        raise InputError("PyTorch finds no CUDA device on this machine. Use --device cpu.")
+    return "cpu"
+
+
+def _has_cuda() -> bool:
+    # Importing torch takes seconds, so first look for NVIDIA's driver, or for WSL's stand-in.
+    if not any(Path(node).exists() for node in ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,132 @@
+"""Any picture that people really have, as upright RGB pixels."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.Image import Transpose
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.records import Size
+
+MAX_PIXELS = 120_000_000
+# Pillow knows more, but hands some of them (EPS) to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
+
+_BY_ORIENTATION = {
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+_DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
+_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+
+
+def open_image(path: Path | str, rotation: int = 0) -> Image.Image:
+    """The upright RGB picture. `rotation` is in degrees counter-clockwise, and follows the EXIF turn."""
+    with _explained(path), _open(path) as file:
+        image = _decode(file, path)
+    return image.rotate(rotation, expand=True) if _quarter_turns(rotation, path) else image
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """The same for a picture that is already open, which is left as it is."""
+    place = getattr(image, "filename", "") or "the picture"
+    with _explained(place):
+        return _decode(image, place)
+
+
+def image_size(path: Path | str, rotation: int = 0) -> Size:
+    """The size that `open_image` gives, from the file's header alone."""
+    with _explained(path), _open(path) as file:
+        width, height = _checked_size(file, path)
+        sideways = (_orientation(file) >= 5) != (_quarter_turns(rotation, path) % 2 == 1)
+    return (height, width) if sideways else (width, height)
+
+
+def _open(path: Path | str) -> Image.Image:
+    Image.init()
+    return Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+
+
+@contextmanager
+def _explained(place: object) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            # Pillow's warnings are about damaged metadata, and about its own lower pixel limit.
+            warnings.filterwarnings("ignore", module="PIL")
+            yield
+    except FileNotFoundError:
+        raise InputError(f"{place}: no such image file.") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{place}: not an image, or not one of {', '.join(FORMATS)}.") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"{place}: {_TOO_LARGE}") from None
+    except _DECODER_ERRORS as error:
+        if cause := getattr(error, "strerror", None):
+            raise InputError(f"{place}: cannot be read ({cause}).") from None
+        raise InputError(f"{place}: the image is truncated or damaged ({error}). Replace it.") from None
+
+
+def _checked_size(image: Image.Image, place: object) -> Size:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{place}: {width} × {height} is {_TOO_LARGE}")
+    if width * height == 0:
+        raise InputError(f"{place}: the image has no pixels.")
+    return width, height
+
+
+def _quarter_turns(rotation: int, place: object) -> int:
+    if rotation % 90:
+        raise InputError(f"{place}: a rotation of {rotation} degrees is not 0, 90, 180 or 270.")
+    return rotation // 90 % 4
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself.
+        return 1
+    try:
+        # PNG's own getexif would decode the whole picture to look behind it.
+        found = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except _DECODER_ERRORS:  # Viewers show a picture with broken metadata as it is stored.
+        return 1
+    return found if found in _BY_ORIENTATION else 1
+
+
+def _decode(image: Image.Image, place: object) -> Image.Image:
+    _checked_size(image, place)
+    turn = _BY_ORIENTATION.get(_orientation(image))
+    rgb = _to_rgb(image)
+    if turn is not None:
+        rgb = rgb.transpose(turn)
+    rgb.info = {}  # Or the orientation would be applied a second time.
+    return rgb
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    # Pillow would clip deep pixels at 255, which leaves a white picture.
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):  # These do not say which value is white.
+        values = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
+        values -= values.min()
+        values *= 255 / (values.max() or 1)
+        image = Image.fromarray(values.round(out=values).astype(np.uint8))
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
+    shades = rgba.convert("L").histogram(mask=rgba.getchannel("A"))
+    # White lettering on nothing would vanish on white.
+    only_light = any(shades) and not any(shades[:200])
+    background = Image.new("RGB", rgba.size, "black" if only_light else "white")
+    background.paste(rgba, mask=rgba)
+    return background
