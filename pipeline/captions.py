@@ -1,0 +1,178 @@
+"""Caption cleaning and word types (the paper's section 3.5)."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from lstmr.pipeline.records import CaptionWord
+from lstmr.pipeline.text import WORD, is_letter, normalise, without_units
+
+POSSESSIVE = "'s"  # A word of its own, as it is for the scorer.
+
+_APOSTROPHES = "'‘’ʼ′´`＇"
+_JOIN_LETTERS = _APOSTROPHES + "-‐‑&.@_\xad\u200c\u200d"  # coca-cola, at&t, example.com
+_JOIN_DIGITS = ",:/⁄"  # 1,000 and 10:30 and 24/7
+_SENTENCE_END = re.compile(r"""[.!?。]['"’”)\]]*$""")
+_ABBREVIATION = re.compile(
+    r"\W*((\w\.)+|(mrs?|ms|dr|st|mt|ft|jr|sr|vs|no|vol|prof|bros|co)\.)", re.IGNORECASE
+)
+
+Matches = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class CaptionRules:
+    """The two caption rows of the paper's Table 3."""
+
+    clean: bool = True  # Drop symbols that the image's OCR lacks.
+    word_encoding: bool = True  # If off, a word that could be copied gets its type at random.
+
+
+PAPER_RULES = CaptionRules()
+
+
+class Span(NamedTuple):
+    """A cleaned word, and the characters of the caption that it came from."""
+
+    start: int
+    end: int
+    word: CaptionWord
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    word: str
+    bare: str  # Without a currency or percent sign.
+    capitalised: bool
+    symbol: bool
+
+
+class _Chunk(NamedTuple):
+    """What lies between two spaces: read whole if the OCR has it so, and otherwise in smaller pieces."""
+
+    readings: tuple[tuple[_Piece, tuple[_Piece, ...]], ...]  # If the OCR has the first, use the second.
+    pieces: tuple[_Piece, ...]
+    ends_sentence: bool
+
+
+def encode_captions(
+    captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
+) -> list[list[CaptionWord]]:
+    """Each caption's cleaned words, with their types and the OCR tokens that spell them."""
+    exact, bare = _index(tokens)
+    return [[word for _, _, word in _encode(caption, exact, bare, rules)] for caption in captions]
+
+
+def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = PAPER_RULES) -> list[Span]:
+    """The words of `encode_captions`, each with its place in the caption as it was written."""
+    return [Span(*found) for found in _encode(caption, *_index(tokens), rules)]
+
+
+def _index(tokens: Sequence[str]) -> tuple[Matches, Matches]:
+    exact: Matches = {}
+    bare: Matches = {}
+    for slot, token in enumerate(tokens):
+        word = normalise(token)
+        exact[word] = (*exact.get(word, ()), slot)
+        word = without_units(word)
+        bare[word] = (*bare.get(word, ()), slot)
+    return exact, bare
+
+
+def _encode(
+    caption: str, exact: Matches, bare: Matches, rules: CaptionRules
+) -> Iterator[tuple[int, int, CaptionWord]]:
+    # In a caption of nothing but capitals, a capital says nothing about a word.
+    trust_capitals = rules.word_encoding and not caption.isupper()
+    coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
+    starts_sentence = True
+    for found in WORD.finditer(caption):
+        readings, pieces, ends_sentence = _read(found.group())
+        for whole, reading in readings:
+            if whole.bare in bare:
+                pieces = reading
+                break
+        offset = found.start()
+        for start, end, word, bare_word, capitalised, symbol in pieces:
+            if word not in exact:
+                word = bare_word if rules.clean else word
+            matches = exact.get(word) or bare.get(bare_word)
+            # A comma or full stop that hangs on a word is the writer's, not the picture's.
+            if symbol and len(pieces) > 1:
+                matches = None
+            if matches:
+                copied = coin is None or coin.random() < 0.5
+                yield offset + start, offset + end, CaptionWord(word, "ocr" if copied else "common", matches)
+            elif not (symbol and rules.clean):
+                named = capitalised and trust_capitals and not starts_sentence
+                yield offset + start, offset + end, _unmatched(word, named)
+            starts_sentence = starts_sentence and symbol
+        starts_sentence = starts_sentence or ends_sentence
+
+
+@lru_cache(maxsize=1 << 16)
+def _unmatched(word: str, named: bool) -> CaptionWord:
+    return CaptionWord(word, "ocr" if named else "common")
+
+
+@lru_cache(maxsize=1 << 17)
+def _read(text: str) -> _Chunk:
+    if text.isascii() and text.isalnum():
+        return _Chunk((), (_piece(text, 0, len(text)),), False)
+    ends_sentence = bool(_SENTENCE_END.search(text[-8:])) and not _ABBREVIATION.fullmatch(text)
+    runs = _runs(text)
+    if not runs:
+        return _Chunk((), _with_symbols(text, []), ends_sentence)
+    first, last = runs[0][0], runs[-1][1]
+    pieces = _with_symbols(text, [piece for run in runs for piece in _split_possessive(text, *run)])
+    options = [[_piece(text, first, last)], _split_possessive(text, first, last)]
+    readings = [(option[0], _with_symbols(text, option)) for option in options]
+    return _Chunk(tuple(reading for reading in readings if reading[1] != pieces), pieces, ends_sentence)
+
+
+def _runs(text: str) -> list[tuple[int, int]]:
+    """Where the words lie in a text without spaces: "red,white" holds two and "3.99" one."""
+    inside = [is_letter(character) for character in text]
+    for at in range(1, len(text) - 1):
+        before, character, after = text[at - 1 : at + 2]
+        joins_letters = character in _JOIN_LETTERS and is_letter(before) and is_letter(after)
+        joins_digits = character in _JOIN_DIGITS and before.isdigit() and after.isdigit()
+        inside[at] = inside[at] or joins_letters or joins_digits
+    runs = [run.span() for run in re.finditer(b"\x01+", bytes(inside))]
+    if runs:  # Take in a currency or percent sign at either end.
+        start, end = runs[0]
+        runs[0] = (start - _is_sign(text[max(start - 1, 0) : start]), end)
+        start, end = runs[-1]
+        runs[-1] = (start, end + _is_sign(text[end : end + 1]))
+    return runs
+
+
+def _is_sign(character: str) -> bool:
+    return normalise("1" + character) != "1"
+
+
+def _split_possessive(text: str, start: int, end: int) -> list[_Piece]:
+    if end - start > 2 and text[end - 2] in _APOSTROPHES and text[end - 1] in "sS":
+        return [_piece(text, start, end - 2), _Piece(end - 2, end, POSSESSIVE, POSSESSIVE, False, False)]
+    return [_piece(text, start, end)]
+
+
+def _piece(text: str, start: int, end: int) -> _Piece:
+    word = normalise(text[start:end])
+    symbol = not any(map(is_letter, word))
+    return _Piece(start, end, word, without_units(word), text[start].isupper(), symbol)
+
+
+def _with_symbols(text: str, words: list[_Piece]) -> tuple[_Piece, ...]:
+    """The words, and a piece for each run of symbols around them."""
+    pieces, at = [], 0
+    for word in words:
+        pieces += [_piece(text, at, word.start), word] if at < word.start else [word]
+        at = word.end
+    if at < len(text):
+        pieces.append(_piece(text, at, len(text)))
+    return tuple(piece for piece in pieces if piece.word)

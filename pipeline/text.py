@@ -1,0 +1,91 @@
+"""What counts as a word, and when two spellings are the same word."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from lstmr.pipeline.records import Point, Quad, Word
+
+# A run of anything but spaces, control codes, lone surrogates, bullets and middle dots.
+WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff·•‣‧⁃∙⋅◦●▪■・･\u0387]+")
+
+_PLAIN = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼ′´`", "'")
+    | dict.fromkeys("“”„‟″", '"')
+    | dict.fromkeys("‐‑", "-")
+    | {"⁄": "/", "\xad": "", "™": "®"}  # NFKC would glue "TM" to the word before it.
+)
+
+
+def is_letter(character: str) -> bool:
+    """True for letters, digits and accents, in any script."""
+    return unicodedata.category(character)[0] in "LNM" and character != "\ufe0f"  # An emoji's style mark.
+
+
+def _is_unit(character: str) -> bool:
+    return character == "%" or unicodedata.category(character) == "Sc"
+
+
+def _fold(text: str) -> str:
+    folded = unicodedata.normalize("NFKC", text.translate(_PLAIN)).casefold()
+    return unicodedata.normalize("NFKC", folded).translate(_PLAIN)
+
+
+@lru_cache(maxsize=1 << 17)
+def normalise(text: str) -> str:
+    """The form in which caption words and OCR tokens are compared.
+
+    NFKC, case folded, straight quotes, and no punctuation at either end. Currency and percent signs
+    stay, and so does a token with nothing but symbols, such as "&".
+    """
+    if text.isascii() and text.isalnum():
+        return text.lower()
+    folded = _fold(text).strip()
+    kept = [at for at, character in enumerate(folded) if is_letter(character) or _is_unit(character)]
+    return folded[kept[0] : kept[-1] + 1] if kept else folded
+
+
+@lru_cache(maxsize=1 << 17)
+def without_units(word: str) -> str:
+    """A normalised word without its currency or percent sign: "$3.99" gives "3.99"."""
+    if word.isalnum():
+        return word
+    kept = [at for at, character in enumerate(word) if is_letter(character)]
+    return word[kept[0] : kept[-1] + 1] if kept else word
+
+
+def split_words(words: list[Word]) -> list[Word]:
+    """Split engines' output at spaces, bullets and middle dots. Each part gets its share of the box."""
+    parts = []
+    for word in words:
+        if word.text.isalnum() or WORD.fullmatch(word.text):
+            parts.append(word)
+            continue
+        text = word.text.strip()
+        right_to_left = _is_right_to_left(text)
+        for found in WORD.finditer(text):
+            start, end = found.start() / len(text), found.end() / len(text)
+            if right_to_left:
+                start, end = 1 - end, 1 - start
+            quad = None if word.quad is None else _cut(word.quad, start, end)
+            parts.append(Word(found.group(), word.confidence, quad))
+    return parts
+
+
+def _is_right_to_left(text: str) -> bool:
+    directions = (unicodedata.bidirectional(character) for character in text)
+    return next((direction for direction in directions if direction in ("L", "R", "AL")), "L") != "L"
+
+
+def _cut(quad: Quad, start: float, end: float) -> Quad:
+    top_left, top_right, bottom_right, bottom_left = quad
+    return (
+        _between(top_left, top_right, start),
+        _between(top_left, top_right, end),
+        _between(bottom_left, bottom_right, end),
+        _between(bottom_left, bottom_right, start),
+    )
+
+
+def _between(a: Point, b: Point, share: float) -> Point:
+    return a[0] + (b[0] - a[0]) * share, a[1] + (b[1] - a[1]) * share
