@@ -1,1 +1,1 @@
-"""MMF's imdb and feature files, read and written."""
+"""The files of MMF, the toolkit in which M4C-Captioner was released."""

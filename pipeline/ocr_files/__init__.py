@@ -1,1 +1,1 @@
-"""Readers of OCR output that other programs wrote."""
+"""OCR results that other programs wrote, for the `file:` engine."""

@@ -1,1 +1,1 @@
-"""Readers of caption files and image folders."""
+"""Caption files and image folders, read into `Item`s."""

@@ -1,0 +1,113 @@
+"""One image's words as a file gives them, before the image's size is known."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.files import hash_bytes
+from lstmr.pipeline.readers.text_files import as_text
+from lstmr.pipeline.records import Size, Word
+
+MAX_WORDS = 20_000  # an image
+MAX_WORD_LENGTH = 10_000
+MAX_COORDINATE = 1e7
+NO_BOX = (0.0,) * 8
+
+# Text, confidence from 0 to 1, and x1, y1, ..., x4, y4 clockwise from the text's top left.
+RawWord = tuple[Any, Any, Sequence[Any] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class OcrRecord:
+    digest: str
+    size: Size | None  # The frame in pixels, if the file states one.
+    place: str
+    texts: list[str] = field(repr=False)
+    confidences: list[float | None] = field(repr=False)
+    quads: np.ndarray = field(repr=False)  # (n, 4, 2); all zero where a word has no box
+    fractions: bool
+
+    def words(self, size: Size | None) -> list[Word]:
+        """The words in the pixels of an upright image of that size."""
+        has_box = self.quads.any(axis=(1, 2)).tolist()
+        quads = (self.quads * self._scale(size) if any(has_box) else self.quads).tolist()
+        return [
+            Word(text, confidence, (tuple(a), tuple(b), tuple(c), tuple(d)) if boxed else None)
+            for text, confidence, (a, b, c, d), boxed in zip(
+                self.texts, self.confidences, quads, has_box, strict=True
+            )
+        ]
+
+    def _scale(self, size: Size | None) -> tuple[float, float]:
+        size = size or self.size
+        if size is None:
+            if self.fractions:
+                raise InputError(
+                    f"{self.place}: the boxes are fractions of the image, whose size is unknown. "
+                    "Give the images, or image_width and image_height with the captions."
+                )
+            return 1, 1
+        (width, height), (frame_width, frame_height) = size, self.size or size
+        x, y = width / frame_width, height / frame_height
+        if max(x / y, y / x) > 1.1 and abs(np.log(width * frame_width / (height * frame_height))) < 0.02:
+            raise InputError(
+                f"{self.place}: the boxes lie on a picture of {frame_width}×{frame_height}, but upright it is "
+                f"{width}×{height}. Run the OCR on the upright picture."
+            )
+        return size if self.fractions else (x, y)
+
+
+def make_record(
+    words: Iterable[RawWord], place: str, frame: Sequence[Any] = (None, None), fractions: bool = False
+) -> OcrRecord:
+    raw = list(islice(words, MAX_WORDS + 1))
+    if len(raw) > MAX_WORDS:
+        raise InputError(
+            f"{place}: more than the limit of {MAX_WORDS:,} words for one image. Is it one image's?"
+        )
+    raw = [word for word in raw if word[0] is not None and word[0] != ""]
+    texts = [as_text(word[0], place, "word", MAX_WORD_LENGTH) for word in raw]
+    confidences = [None if word[1] is None else _confidence(word, place) for word in raw]
+    quads = _quads(raw, place)
+    if fractions and raw and np.median(quads) > 2:
+        raise InputError(f"{place}: the boxes look like pixels, but this format has fractions of the image.")
+    size = (round(float(frame[0])), round(float(frame[1]))) if all(frame) else None
+    if size and not 0 < min(size) <= max(size) < MAX_COORDINATE:
+        raise InputError(f"{place}: an image cannot be {size[0]}×{size[1]} pixels.")
+    digest = hash_bytes(json.dumps([texts, confidences, size, fractions]).encode() + quads.tobytes())
+    return OcrRecord(digest, size, place, texts, confidences, quads, fractions)
+
+
+def box_corners(x1: Any, y1: Any, x2: Any, y2: Any) -> tuple[Any, ...]:
+    return x1, y1, x2, y1, x2, y2, x1, y2
+
+
+def _confidence(word: RawWord, place: str) -> float | None:
+    confidence = float(word[1])
+    if confidence > 1.001:
+        raise InputError(f'{place}: "{word[0]}" has the confidence {word[1]}. Give a number from 0 to 1.')
+    return min(confidence, 1.0) if confidence >= 0 else None  # -1 and NaN mean unknown.
+
+
+def _numbers(boxes: list[Any]) -> np.ndarray | None:
+    try:
+        quads = np.array(boxes, dtype=np.float64).reshape(len(boxes), 4, 2)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return quads if (np.abs(quads) < MAX_COORDINATE).all() else None
+
+
+def _quads(words: list[RawWord], place: str) -> np.ndarray:
+    boxes = [NO_BOX if word[2] is None else word[2] for word in words]
+    quads = _numbers(boxes)
+    if quads is None:
+        text, _, box = next(word for word, box in zip(words, boxes, strict=True) if _numbers([box]) is None)
+        raise InputError(
+            f'{place}: the box of "{text:.60}" is {box!s:.120}, not four corners of finite numbers.'
+        )
+    return quads

@@ -1,0 +1,91 @@
+"""Matching the names that different files give one image: 42, "042", "train/042.JPG"."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from lstmr.manifests.errors import InputError
+
+IMAGE_SUFFIXES = frozenset(
+    [
+        "avif",
+        "bmp",
+        "gif",
+        "heic",
+        "jfif",
+        "jp2",
+        "jpe",
+        "jpeg",
+        "jpg",
+        "pgm",
+        "png",
+        "ppm",
+        "tif",
+        "tiff",
+        "webp",
+    ]
+)
+
+
+def without_image_suffix(name: str) -> str:
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def ids_of_files(files: Iterable[str]) -> dict[str, str]:
+    """A file's id is its name without the suffix, unless that is all that tells it from another."""
+    ids = {file: without_image_suffix(file) for file in files}
+    if len(set(ids.values())) < len(ids):
+        for same in _grouped(ids, without_image_suffix).values():
+            if len(same) > 1:
+                ids.update(zip(same, same, strict=True))
+    return ids
+
+
+def _stem(name: str) -> str:
+    return without_image_suffix(unicodedata.normalize("NFC", name))  # macOS stores é as two characters.
+
+
+def _base(name: str) -> str:
+    return _stem(name.rpartition("/")[2])
+
+
+def _loose(name: str) -> str:
+    base = _base(name).casefold()
+    return base.lstrip("0") if base.isdigit() else base
+
+
+def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return groups
+
+
+def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) -> dict[str, str]:
+    """Pair names one to one: equal ones first, and what is left by ever looser spellings."""
+    seeking, free = set(wanted), set(offered)
+    pairs = {name: name for name in seeking & free}
+    if len(pairs) == len(seeking):
+        return pairs
+    folders = {name.rpartition("/")[0] for name in free} - {""}
+    for key in (_stem, _base, _loose):
+        seeking.difference_update(pairs)
+        if not seeking:
+            break
+        free.difference_update(pairs.values())
+        candidates = _grouped(free, key)
+        for spelling, (name, *rivals) in _grouped(seeking, key).items():
+            found = candidates.get(spelling)
+            if not found or rivals:
+                continue
+            if (folder := name.rpartition("/")[0]) in folders:  # Then b/1.jpg cannot stand in for a/1.jpg.
+                found = [other for other in found if other.rpartition("/")[0] == folder]
+            if len(found) > 1:
+                first, second, *_ = sorted(found)
+                raise InputError(
+                    f'{place}: "{name}" could mean "{first}" or "{second}". Name the image by its whole path.'
+                )
+            if found:
+                pairs[name] = found[0]
+    return pairs
