@@ -91,7 +91,13 @@ def _encode(
     coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
     starts_sentence = True
     for found in WORD.finditer(caption):
-        readings, pieces, ends_sentence = _read(found.group())
+        text = found.group()
+        if text.isalpha() and text.isascii() and (word := text.lower()) not in bare:  # Most words.
+            named = text[0] != word[0] and trust_capitals and not starts_sentence
+            yield found.start(), found.end(), _unmatched(word, named)
+            starts_sentence = False
+            continue
+        readings, pieces, ends_sentence = _read(text)
         for whole, reading in readings:
             if whole.bare in bare:
                 pieces = reading

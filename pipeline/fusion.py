@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from itertools import zip_longest
+from collections.abc import Iterator
+from itertools import combinations, compress, zip_longest
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from lstmr.pipeline.text import normalise, split_words
 # Two boxes are one place if this share of the smaller lies in the other. IoU would be too strict,
 # as engines pad their boxes very differently.
 _SAME_PLACE = 0.5
+_CONSIDERED = 3 * MAX_TOKENS  # Words an engine, which bounds the work on a page of small print.
 
 
 def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:
@@ -60,39 +62,32 @@ def _ranking(words: list[Word]) -> list[int]:
 
 
 def _interleave(sources: list[list[Word]]) -> list[Word]:
-    # A word without a box yields to an engine that has its text with a box, or else to an earlier engine.
-    owners: dict[str, set[int]] = defaultdict(set)
-    for engine, words in enumerate(sources):
-        for word in words:
-            if word.quad is not None:
-                owners[normalise(word.text)].add(engine)
-    for engine, words in enumerate(sources):
-        for word in words:
-            owners.setdefault(normalise(word.text), {engine})
+    ranked = ([words[index] for index in _ranking(words)[:_CONSIDERED]] for words in sources)
+    turns = [(engine, word) for turn in zip_longest(*ranked) for engine, word in enumerate(turn) if word]
+    engines, words = [engine for engine, _ in turns], [word for _, word in turns]
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for index, word in enumerate(words):
+        spellings[normalise(word.text)].append(index)
 
-    fused: list[Word] = []
-    placed: dict[str, list[tuple[int, Word]]] = defaultdict(list)
-    for turn in zip_longest(*([words[index] for index in _ranking(words)] for words in sources)):
-        for engine, word in enumerate(turn):
-            if word is None:
-                continue
-            text = normalise(word.text)
-            if word.quad is None:
-                if owners[text] != {engine}:
-                    continue
-            elif any(source != engine and _same_place(word, other) for source, other in placed[text]):
-                continue
-            else:
-                placed[text].append((engine, word))
-            fused.append(word)
-            if len(fused) == MAX_TOKENS:
-                return fused
-    return fused
+    dropped: set[int] = set()
+    rivals: list[tuple[int, int]] = []
+    for indices in spellings.values():
+        boxed = [index for index in indices if words[index].quad is not None]
+        # A word without a box yields to an engine that has its text with a box, or else to an earlier engine.
+        owners = {engines[index] for index in boxed} or {min(engines[index] for index in indices)}
+        dropped.update(index for index in indices if words[index].quad is None and owners != {engines[index]})
+        rivals += [(a, b) for a, b in combinations(boxed, 2) if engines[a] != engines[b]]
+    for better, worse in _on_the_same_place(words, rivals):
+        if better not in dropped:
+            dropped.add(worse)
+    return [word for index, word in enumerate(words) if index not in dropped][:MAX_TOKENS]
 
 
-def _same_place(a: Word, b: Word) -> bool:
-    if a.quad == b.quad:
-        return True
-    first, second = np.split(polygons.corners_first(quad_array([a, b])), 2, axis=2)
+def _on_the_same_place(words: list[Word], pairs: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    if not pairs:
+        return iter(())
+    shapes = polygons.corners_first(quad_array(words))
+    first, second = (shapes.take(indices, 2) for indices in np.array(pairs).T)
     smaller = np.minimum(polygons.area(first), polygons.area(second))
-    return bool(polygons.share(polygons.common_area(first, second), smaller)[0] >= _SAME_PLACE)
+    covered = polygons.share(polygons.common_area(first, second), smaller)
+    return compress(pairs, (covered >= _SAME_PLACE) | (first == second).all((0, 1)))

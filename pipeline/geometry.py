@@ -134,7 +134,7 @@ def quad_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def repair_quad(quad: Quad | None, size: Size | None) -> Quad | None:
-    """The quad inside the image, convex, and clockwise from its first corner. A sound one is returned as it is.
+    """The quad inside the image, convex, and clockwise from its first corner.
 
     A box with no area keeps its place. None means that the corners say nothing: they are not numbers,
     are all zero, or lie wholly outside the image.
@@ -157,13 +157,14 @@ def repair_quad(quad: Quad | None, size: Size | None) -> Quad | None:
     corners = [(float(min(max(x, 0), width)), float(min(max(y, 0), height))) for x, y in quad]
     if not any(x or y for x, y in corners):
         return None
-    if min(_turns(corners)) < -1e-6:
+    turns = sorted(_turns(corners))
+    if turns[0] < -1e-6 and turns[1] <= 0:  # One wrong turn alone is a dent, not a wrong order.
         corners = _clockwise(corners)
-        turns = _turns(corners)
-        if min(turns) < -1e-6:  # Move the corner that points inwards out to the hull.
-            inward = turns.index(min(turns))
-            (ax, ay), (bx, by) = corners[inward - 1], corners[(inward + 1) % 4]
-            corners[inward] = ((ax + bx) / 2, (ay + by) / 2)
+    turns = list(_turns(corners))
+    if min(turns) < -1e-6:  # Move the corner that points inwards out to the hull.
+        inward = turns.index(min(turns))
+        (ax, ay), (bx, by) = corners[inward - 1], corners[(inward + 1) % 4]
+        corners[inward] = ((ax + bx) / 2, (ay + by) / 2)
     return corners[0], corners[1], corners[2], corners[3]
 
 
