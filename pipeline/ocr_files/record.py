@@ -1,12 +1,14 @@
 """One image's words as a file gives them, before the image's size is known."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import hash_bytes
@@ -62,29 +64,71 @@ class OcrRecord:
         return size if self.fractions else (x, y)
 
 
-def make_record(
-    words: Iterable[RawWord], place: str, frame: Sequence[Any] = (None, None), fractions: bool = False
-) -> OcrRecord:
-    raw = list(islice(words, MAX_WORDS + 1))
-    if len(raw) > MAX_WORDS:
+class Page(NamedTuple):
+    """What a format's reader makes of one image. The words may be lazy, as only matched pages are read."""
+
+    name: str | None  # The image, if the file names it.
+    place: str
+    words: Iterable[RawWord]
+    frame: tuple[Any, Any] = (None, None)
+    fractions: bool = False
+    names_are_ids: bool = False  # If not, the name is only that of the file which the engine was given.
+
+
+@contextmanager
+def malformed_as_input_error(place: str) -> Iterator[None]:
+    """Readers follow a format's documented shape. This reports where a file departs from it."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{place}: the field {error} is missing. Is the file complete?") from None
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
         raise InputError(
-            f"{place}: more than the limit of {MAX_WORDS:,} words for one image. Is it one image's?"
-        )
-    raw = [word for word in raw if word[0] is not None and word[0] != ""]
-    texts = [as_text(word[0], place, "word", MAX_WORD_LENGTH) for word in raw]
-    confidences = [None if word[1] is None else _confidence(word, place) for word in raw]
-    quads = _quads(raw, place)
-    if fractions and raw and np.median(quads) > 2:
+            f"{place} does not follow its OCR format: {error}. Correct it, or run the OCR again."
+        ) from None
+
+
+def too_many_words(place: str) -> InputError:
+    return InputError(f"{place}: one image has more words than the limit of {MAX_WORDS:,}. Remove some.")
+
+
+def make_record(page: Page) -> OcrRecord:
+    place = page.place
+    with malformed_as_input_error(place):
+        raw = list(islice(page.words, MAX_WORDS + 1))
+        if len(raw) > MAX_WORDS:
+            raise too_many_words(place)
+        # Empty words stay, since MMF's features have a row for each.
+        texts = ["" if word[0] is None else as_text(word[0], place, "word", MAX_WORD_LENGTH) for word in raw]
+        confidences = [None if word[1] is None else _confidence(word, place) for word in raw]
+        quads = _quads(raw, place)
+        size = (round(float(page.frame[0])), round(float(page.frame[1]))) if all(page.frame) else None
+    if page.fractions and (quads > 2).sum() > quads.size / 2:
         raise InputError(f"{place}: the boxes look like pixels, but this format has fractions of the image.")
-    size = (round(float(frame[0])), round(float(frame[1]))) if all(frame) else None
     if size and not 0 < min(size) <= max(size) < MAX_COORDINATE:
         raise InputError(f"{place}: an image cannot be {size[0]}×{size[1]} pixels.")
-    digest = hash_bytes(json.dumps([texts, confidences, size, fractions]).encode() + quads.tobytes())
-    return OcrRecord(digest, size, place, texts, confidences, quads, fractions)
+    digest = hash_bytes(json.dumps([texts, confidences, size, page.fractions]).encode() + quads.tobytes())
+    return OcrRecord(digest, size, place, texts, confidences, quads, page.fractions)
 
 
-def box_corners(x1: Any, y1: Any, x2: Any, y2: Any) -> tuple[Any, ...]:
-    return x1, y1, x2, y1, x2, y2, x1, y2
+def box_corners(*box: Any) -> list[Any]:
+    if len(box) != 4:
+        raise ValueError(f"a box is x1, y1, x2, y2, not {list(box)!s:.60}")
+    x1, y1, x2, y2 = box
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def polygon_corners(points: Sequence[Sequence[Any]]) -> list[Any] | None:
+    """A polygon's four corners. Curved text has more, and gets the smallest rectangle around them."""
+    if len(points) > 4 and np.isfinite(outline := np.array(points, dtype=float)).all():
+        envelope = shapely.oriented_envelope(shapely.multipoints(outline))
+        if not envelope.area:
+            return None
+        corners = shapely.get_coordinates(shapely.orient_polygons(envelope))[
+            :4
+        ]  # Clockwise, as y points down.
+        points = np.roll(corners, -np.linalg.norm(corners - outline[0], axis=1).argmin(), axis=0).tolist()
+    return [value for point in points for value in point] or None
 
 
 def _confidence(word: RawWord, place: str) -> float | None:
@@ -108,6 +152,6 @@ def _quads(words: list[RawWord], place: str) -> np.ndarray:
     if quads is None:
         text, _, box = next(word for word, box in zip(words, boxes, strict=True) if _numbers([box]) is None)
         raise InputError(
-            f'{place}: the box of "{text:.60}" is {box!s:.120}, not four corners of finite numbers.'
+            f'{place}: the box of "{text!s:.60}" is {box!s:.120}, not four corners of finite numbers.'
         )
     return quads

@@ -4,50 +4,54 @@ from collections.abc import Iterator
 from typing import Any
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.ocr_files.record import OcrRecord, RawWord, box_corners, make_record
+from lstmr.pipeline.ocr_files.record import Page, RawWord, box_corners
+from lstmr.pipeline.readers.text_files import as_id
+
+ROW_KEYS = {"words", "ocr_tokens", "ocr_info"}
 
 
-def read_row(row: dict[str, Any], place: str) -> OcrRecord:
+def row_page(row: Any, place: str) -> Page:
+    if not isinstance(row, dict) or not row.keys() & ROW_KEYS:
+        raise InputError(f'{place}: no "words", "ocr_tokens" or "ocr_info" in {row!r:.100}.')
+    name = next(
+        (str(as_id(row[key], place)) for key in ("image_id", "image", "file_name") if key in row), None
+    )
+    frame = row.get("image_width", row.get("width")), row.get("image_height", row.get("height"))
+    for key in ROW_KEYS:
+        if isinstance(row.get(key), str | dict):
+            raise InputError(f'{place}: "{key}" must be a list with one entry a word.')
     if "words" in row:
-        return make_record(map(_own_word, row["words"] or []), place, (row.get("width"), row.get("height")))
-    if "ocr_tokens" not in row and "ocr_info" not in row:
-        raise InputError(
-            f'{place}: no "words", "ocr_tokens" or "ocr_info" (found: {", ".join(map(str, row))}).'
-        )
-    frame = row.get("image_width"), row.get("image_height")
-    return make_record(_rosetta_words(row, place), place, frame, fractions=True)
+        return Page(name, place, map(_own_word, row["words"] or []), frame, names_are_ids=bool(name))
+    return Page(name, place, _rosetta_words(row, place), frame, fractions=True, names_are_ids=bool(name))
 
 
 def _own_word(word: Any) -> RawWord:
-    if isinstance(word, str):
+    if not isinstance(word, dict):
         return word, None, None
     corners = box_corners(*word["box"]) if word.get("box") else None
     if quad := word.get("quad"):
-        corners = tuple(value for point in quad for value in (point if isinstance(point, list) else [point]))
+        corners = [value for point in quad for value in (point if isinstance(point, list) else [point])]
     return word["text"], word.get("confidence"), corners
 
 
 def _rosetta_words(row: dict[str, Any], place: str) -> Iterator[RawWord]:
-    infos, tokens, boxes = (row.get(key) for key in ("ocr_info", "ocr_tokens", "ocr_normalized_boxes"))
-    if isinstance(tokens, str):
-        raise InputError(f'{place}: "ocr_tokens" must be a list of words, not one string.')
-    if infos is None or len(infos) == 0:
-        tokens = [] if tokens is None else tokens
-        boxes = [] if boxes is None else boxes
-        for index, token in enumerate(tokens):
-            yield token, None, box_corners(*boxes[index]) if index < len(boxes) else None
-        return
-    if tokens is None:
+    infos, tokens, boxes = (
+        [] if row.get(key) is None else row[key] for key in ("ocr_info", "ocr_tokens", "ocr_normalized_boxes")
+    )
+    if len(tokens) == 0:
         tokens = [info["word"] for info in infos]
-    if len(tokens) != len(infos):
-        raise InputError(
-            f'{place}: {len(tokens)} "ocr_tokens" but {len(infos)} "ocr_info". They must pair up.'
-        )
-    for token, info in zip(tokens, infos, strict=True):
-        yield token, info.get("confidence"), info.get("quad") or _rosetta_box(info.get("bounding_box"))
+    for key, values in (("ocr_info", infos), ("ocr_normalized_boxes", boxes)):
+        if len(values) not in (0, len(tokens)):
+            raise InputError(
+                f'{place}: {len(tokens)} "ocr_tokens" but {len(values)} "{key}". They must pair up.'
+            )
+    for index, token in enumerate(tokens):
+        info = infos[index] if len(infos) else {}
+        corners = box_corners(*boxes[index]) if len(boxes) else _rosetta_box(info.get("bounding_box"))
+        yield token, info.get("confidence"), info.get("quad") or corners
 
 
-def _rosetta_box(box: dict[str, Any] | None) -> tuple[float, ...] | None:
+def _rosetta_box(box: dict[str, Any] | None) -> list[Any] | None:
     """Rosetta's rotation, yaw, roll and pitch have no published unit or pivot. MMF leaves them out too."""
     if not box:
         return None

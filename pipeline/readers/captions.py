@@ -12,10 +12,11 @@ from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.pipeline.readers.layouts import read_rows
 from lstmr.pipeline.readers.names import ids_of_files
 from lstmr.pipeline.readers.tables import column_key
-from lstmr.pipeline.readers.text_files import as_id, as_text, read_lines
+from lstmr.pipeline.readers.text_files import as_id, as_text, check_size, read_lines
 from lstmr.pipeline.records import Item
 
 MAX_CAPTION = 100_000  # characters
+MAX_TEXT_FILE_MB = 1
 
 # Column keys, the likeliest first.
 IDS = ("imageid", "imgid", "photoid")
@@ -87,7 +88,8 @@ def read_references(path: Path | str, split: str = ALL_SPLITS) -> dict[str, list
 
 def read_caption_lines(path: Path) -> tuple[str, ...]:
     """The .txt beside an image holds one caption a line."""
-    return _texts(read_lines(path), path)
+    check_size(path, MAX_TEXT_FILE_MB)
+    return _texts(list(read_lines(path)), path)
 
 
 def _columns(names: Iterable[Any], field: str | None, image_field: str | None) -> Columns:

@@ -8,7 +8,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.mmf.pickles import read_imdb
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.tables import read_table
-from lstmr.pipeline.readers.text_files import JSON_LINES, as_id, check_size, first_character, read_json
+from lstmr.pipeline.readers.text_files import JSON_LINES, as_id, first_line, read_json
 
 Rows = Iterator[tuple[str, dict[str, Any]]]  # Each with its place in the file.
 
@@ -21,9 +21,8 @@ def read_rows(path: Path, header_fit: Callable[[list[str]], int]) -> Rows:
         raise InputError(f"{path}: {suffix} files are not read. Give the captions as CSV or JSON.")
     if suffix == ".npy":
         return _numbered(read_imdb(path), path, "row")
-    if suffix in (".json", *JSON_LINES) or first_character(path) == "{":
+    if suffix in (".json", *JSON_LINES) or first_line(path).startswith(("{", "[{")):
         return _json_rows(read_json(path), path)
-    check_size(path)
     expected = 'a column for the image. Add one, such as "image,caption", or set captions.image_field'
     return ((f"{path}, line {line}", row) for line, row in read_table(path, header_fit, expected))
 

@@ -50,8 +50,11 @@ def _base(name: str) -> str:
     return _stem(name.rpartition("/")[2])
 
 
-def _loose(name: str) -> str:
+def loose_name(name: str) -> str:
+    """What is left of a name without its folder, suffix, letter case and leading zeros."""
     base = _base(name).casefold()
+    if base.startswith("coco_"):  # COCO_val2014_000000000042
+        base = base.rpartition("_")[2]
     return base.lstrip("0") if base.isdigit() else base
 
 
@@ -69,7 +72,7 @@ def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) ->
     if len(pairs) == len(seeking):
         return pairs
     folders = {name.rpartition("/")[0] for name in free} - {""}
-    for key in (_stem, _base, _loose):
+    for key in (_stem, _base, loose_name):
         seeking.difference_update(pairs)
         if not seeking:
             break

@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.text_files import as_utf8
+from lstmr.pipeline.readers.text_files import read_lines
 
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 50  # lines
@@ -27,36 +27,26 @@ def read_table(
 
     The header is the line, and the delimiter the one, for whose column keys `fit` is highest and above 0.
     """
-    with as_utf8(path), path.open(encoding="utf-8-sig", newline="") as file:
-        lines = _bounded(iter(lambda: file.readline(MAX_LINE), ""), path)
-        top = list(islice(lines, HEADER_WITHIN))
-        start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
-        reader = csv.reader(chain(top[start:], lines), delimiter=delimiter, strict=True)
-        line = start + 1
-        try:
-            header = [name.strip() for name in _trimmed(next(reader))]
-            header = [name if header.index(name) == i else f"{name} {i}" for i, name in enumerate(header)]
-            line += 1
-            for cells in reader:
-                if _trimmed(cells) and cells != header:
-                    # Cells past the header's end come from a last column that was typed without quotes.
-                    row = dict(zip_longest(header[:-1], cells[: len(header) - 1], fillvalue=""))
-                    yield line, {**row, header[-1]: delimiter.join(cells[len(header) - 1 :])}
-                line = start + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {line}: {error}. A cell that starts with a quote must end with one, "
-                'and quotes inside it are doubled: """Stop"" on a sign".'
-            ) from None
-
-
-def _bounded(lines: Iterator[str], path: Path) -> Iterator[str]:
-    for line in lines:
-        if len(line) == MAX_LINE:
-            raise InputError(
-                f"{path} has a line longer than the limit of {MAX_LINE:,} characters. Shorten it."
-            )
-        yield line
+    lines = read_lines(path, MAX_LINE)
+    top = list(islice(lines, HEADER_WITHIN))
+    start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
+    reader = csv.reader(chain(top[start:], lines), delimiter=delimiter, strict=True)
+    line = start + 1
+    try:
+        names = _trimmed(next(reader))
+        header = [name.strip() if names.index(name) == i else f"{name} {i}" for i, name in enumerate(names)]
+        line += 1
+        for cells in reader:
+            if _trimmed(cells) and cells != names:
+                # Cells past the header's end come from a last column that was typed without quotes.
+                row = dict(zip_longest(header[:-1], cells[: len(header) - 1], fillvalue=""))
+                yield line, {**row, header[-1]: delimiter.join(cells[len(header) - 1 :])}
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: {error}. A cell that starts with a quote must end with one, "
+            'and quotes inside it are doubled: """Stop"" on a sign".'
+        ) from None
 
 
 def _trimmed(cells: list[str]) -> list[str]:

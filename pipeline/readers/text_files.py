@@ -9,6 +9,7 @@ from typing import Any
 from lstmr.manifests.errors import InputError
 
 MAX_FILE_MB = 500
+MAX_LINE = 20_000_000  # characters
 JSON_LINES = (".jsonl", ".ndjson")
 
 
@@ -25,16 +26,20 @@ def as_utf8(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_lines(path: Path) -> list[str]:
-    check_size(path)
-    with as_utf8(path):
-        return path.read_text(encoding="utf-8-sig").split("\n")  # splitlines() would cut at U+2028 too.
-
-
-def first_character(path: Path) -> str:
-    """Tells JSON from markup from plain lines, whatever the file is called."""
+def read_lines(path: Path, longest: int = MAX_LINE) -> Iterator[str]:
+    """The lines one by one, each with a plain line feed."""
     with as_utf8(path), path.open(encoding="utf-8-sig") as file:
-        return file.read(4096).lstrip()[:1]
+        for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), 1):
+            if len(line) > longest:
+                raise InputError(f"{path}, line {number}: longer than the limit of {longest:,} characters.")
+            yield line
+
+
+def first_line(path: Path) -> str:
+    """The start of the text tells JSON from markup from a table, whatever the file is called."""
+    check_size(path)
+    with as_utf8(path), path.open(encoding="utf-8-sig") as file:
+        return file.read(4096).lstrip().partition("\n")[0]
 
 
 def parse_json(text: str | bytes, place: object) -> Any:
