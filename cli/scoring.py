@@ -1,0 +1,49 @@
+"""`lstmr evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lstmr.cli.common import json_option, print_json, print_table
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("predictions", type=_FILE)
+@click.option("--references", type=_FILE, required=True, help="Captions, in any format that init reads.")
+@click.option("--split", metavar="SPLIT", help="The split to use, if the references hold several.")
+@click.option("--subset", is_flag=True, help="Score only the images that have a prediction.")
+@click.option("--spice", is_flag=True, help="Add SPICE, which downloads CoreNLP once.")
+@click.option("--no-java", is_flag=True, help="Give the quicker unofficial scores, without METEOR.")
+@json_option
+def evaluate(
+    predictions: Path,
+    references: Path,
+    split: str | None,
+    subset: bool,
+    spice: bool,
+    no_java: bool,
+    as_json: bool,
+) -> None:
+    """Score predictions: BLEU-4, METEOR, ROUGE-L and CIDEr-D."""
+    from lstmr.model.scoring import score_files
+
+    if spice and no_java:
+        raise click.UsageError("SPICE needs Java, so --spice and --no-java do not go together.")
+    official = False if no_java else None
+    scores = score_files(predictions, references, split=split, subset=subset, official=official, spice=spice)
+    if as_json:
+        print_json(scores)
+    else:
+        print_scores(scores)
+    if spice and scores["SPICE"] is None:
+        raise SystemExit(1)
+
+
+def print_scores(scores: dict[str, Any]) -> None:
+    metrics = {name: value for name, value in scores.items() if name != "official"}
+    print_table(list(metrics), [[None if value is None else f"{value:.2f}" for value in metrics.values()]])
+    if not scores["official"]:
+        click.echo("These scores are unofficial: Stanford's tokeniser was not used.")
