@@ -1,0 +1,80 @@
+"""train, predict and ablate."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lstmr.cli.common import device_option, json_option, print_json, work_argument
+
+set_option = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in --set epochs=2."
+)
+
+
+@click.command()
+@work_argument
+@click.option("--run", required=True, metavar="NAME", help="The run is written to WORK/runs/NAME.")
+@click.option("--variant", metavar="NAME", help="A named choice of engines.  [default: default]")
+@click.option(
+    "--preset",
+    metavar="NAME",
+    help="paper, paper-small, plus or plus-small.  [default: a plus, by data size]",
+)
+@set_option
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="[default: 0]")
+@click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint, if it has one.")
+@click.option("--overwrite", is_flag=True, help="Replace a run of the same name.")
+@click.option("--tensorboard", is_flag=True, help="Also log to RUN/tensorboard.")
+@device_option
+@json_option
+def train(work: Path, run: str, as_json: bool, **options: Any) -> None:
+    """Train a model on a prepared WORK."""
+    from lstmr.model import training
+
+    result = training.train(work, run, **options)
+    if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
+        return
+    if as_json:
+        print_json(result)
+        return
+    score = "" if result["CIDEr-D"] is None else f" (validation CIDEr-D {result['CIDEr-D']:.1f})"
+    click.echo(f"{result['run']} holds the weights of epoch {result['epoch']}{score}.")
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@work_argument
+@click.option("--split", required=True, metavar="SPLIT", help="Such as val or test.")
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--variant", metavar="NAME", help="Whose features to read.  [default: the run's own]")
+@click.option("--written", is_flag=True, help="Write as people do, with case and a full stop.")
+@device_option
+@json_option
+def predict(
+    run: Path,
+    work: Path,
+    split: str,
+    output: Path,
+    variant: str | None,
+    written: bool,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Caption a split, as the list that COCO's tools and EvalAI read."""
+    from lstmr.model.predicting import write_predictions
+
+    if not run.exists() and (work / "runs" / run).is_dir():
+        run = work / "runs" / run
+    count = write_predictions(run, work, split, output, variant=variant, as_written=written, device=device)
+    if as_json:
+        print_json({"images": count, "output": str(output)})
+    else:
+        click.echo(f"Wrote {count:,} captions to {output}.")
+
+
+@click.command()
+def ablate() -> None:
+    """Train the rows of an ablation over several seeds."""
+    raise click.ClickException("ablate is not written yet.")

@@ -1,0 +1,123 @@
+"""Examples joined into tensors. Objects, tokens and steps are packed, so padding costs no matrix products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lstmr.model.examples import Answers, Example
+from lstmr.pipeline.vocabulary import START
+
+
+@dataclass
+class Tensors:
+    def to(self, device: torch.device) -> Self:
+        """Copy through pinned memory, so that the host need not wait for the device."""
+        if device.type == "cpu":
+            return self
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        moved = {name: value.pin_memory().to(device, non_blocking=True) for name, value in tensors.items()}
+        return replace(self, **moved)
+
+
+@dataclass
+class Images(Tensors):
+    """B images with T tokens and M objects in all; at most N tokens and R regions in one image."""
+
+    objects: Tensor  # (M, object_dim), and so on as in Example
+    labels: Tensor
+    label_scores: Tensor
+    appearance: Tensor  # (T, appearance_dim), and so on
+    fasttext: Tensor
+    phoc: Tensor
+    boxes: Tensor
+    cues: Tensor
+    word_ids: Tensor
+    relations: Tensor  # (sum of n * n, relations)
+    first_relation: Tensor  # (B,) where each image's begin
+    token_counts: Tensor  # (B,)
+    region_counts: list[int]
+    places: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
+    region_mask: Tensor  # (B, R)
+    slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
+    spellings: Tensor  # (B, N)
+
+
+@dataclass
+class Steps(Tensors):
+    """C captions, longest first, packed step by step into P positions."""
+
+    counts: list[int]  # How many captions are still running at each step.
+    width: int  # K, the most captions of one image
+    cells: Tensor  # (C,) each caption's place in the flattened (B, K) grid
+    image: Tensor  # (P,)
+    inputs: Tensor  # (U, 2) the distinct inputs, as image and class
+    input_of: Tensor  # (P,) rows of `inputs`
+    anchor: Tensor  # (P,) the token that eq. 7 starts from, or -1
+    copied: Tensor  # (P, N) the tokens that the caption has copied so far
+    answers: Tensor  # (A, 2) every right answer, as position and class
+
+
+def join_images(examples: Sequence[Example]) -> Images:
+    def joined(name: str) -> Tensor:
+        return torch.from_numpy(np.concatenate([getattr(example, name) for example in examples]))
+
+    tokens = np.array([len(example.phoc) for example in examples])
+    regions = tokens + [len(example.objects) for example in examples]
+    columns = np.arange(max(regions.max(), 1))
+    is_token, is_region = columns < tokens[:, None], columns < regions[:, None]
+    token_mask = is_token[:, : max(tokens.max(), 1)]
+    slots, spellings = np.zeros((2, *token_mask.shape), np.int64)
+    slots[token_mask] = 1 + np.arange(tokens.sum())
+    spellings[token_mask] = joined("spellings").numpy()
+    return Images(
+        *map(joined, ("objects", "labels", "label_scores", "appearance", "fasttext", "phoc", "boxes")),
+        *map(joined, ("cues", "word_ids", "relations")),
+        first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
+        token_counts=torch.from_numpy(tokens),
+        region_counts=regions.tolist(),
+        places=torch.from_numpy(np.r_[np.flatnonzero(is_token), np.flatnonzero(is_region & ~is_token)]),
+        region_mask=torch.from_numpy(is_region),
+        slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
+        spellings=torch.from_numpy(spellings),
+    )
+
+
+def join_captions(captions: Sequence[Sequence[Answers]], images: Images, words: int, remember: bool) -> Steps:
+    """`captions` has a list for each image. With `remember`, common words do not reset the anchor."""
+    width = max(map(len, captions))
+    rows = [
+        (image * width + rank, caption)
+        for image, own in enumerate(captions)
+        for rank, caption in enumerate(sorted(own, key=len, reverse=True))
+    ]
+    rows.sort(key=lambda row: -len(row[1]))
+    cells, lengths = np.array([(cell, len(caption)) for cell, caption in rows]).T
+    running = np.arange(lengths[0])[:, None] < lengths  # (steps, C)
+
+    inputs = np.full(running.shape, START)
+    position = running.cumsum().reshape(running.shape) - 1
+    answers = []
+    for row, (_, caption) in enumerate(rows):
+        inputs[1 : len(caption), row] = [right[0] for right in caption[:-1]]
+        answers += [(at, each) for at, right in zip(position[:, row].tolist(), caption) for each in right]  # noqa: B905
+
+    anchor = np.maximum(inputs - words - 1, -1)
+    copied = np.logical_or.accumulate(anchor[..., None] == np.arange(images.spellings.shape[1]))
+    if remember:
+        for step in range(1, len(anchor)):
+            anchor[step] = np.where(anchor[step] < 0, anchor[step - 1], anchor[step])
+    image = np.broadcast_to(cells // width, running.shape)[running]
+    classes = words + images.slots.shape[1]
+    distinct, input_of = np.unique(
+        image * (inputs[running] > words) * classes + inputs[running], return_inverse=True
+    )
+    arrays = (cells.copy(), image, np.stack(divmod(distinct, classes), axis=1), input_of, anchor[running])
+    return Steps(
+        running.sum(axis=1).tolist(),
+        width,
+        *map(torch.from_numpy, (*arrays, copied[running], np.array(answers))),
+    )

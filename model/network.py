@@ -1,0 +1,241 @@
+"""LSTM-R (Wang et al. 2021), equations 1-9.
+
+Shapes: B images, K captions an image, R regions, N tokens, P positions (a caption at a step),
+V words, D hidden size. Scores have V + 1 + N classes: the words, <OCRUNK>, the tokens.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lstmr.manifests.settings import Settings
+from lstmr.model.batching import Images, Steps
+from lstmr.model.examples import Sizes
+from lstmr.model.kernels import additive_scores, repeated_linear, where_true
+
+PHOC_SIZE = 604
+IMPOSSIBLE = -1e4  # A score whose probability is 0 in float32, and which still adds and multiplies safely.
+
+
+class Memory(NamedTuple):
+    """All that is computed once an image, whatever the number of its captions and steps."""
+
+    images: Images
+    regions: Tensor  # (B, R, D): X
+    mean: Tensor  # (B, D): v-bar
+    keys: Tensor  # (B, R, attention): W^v X
+    mean_gates: Tensor  # (B, 4D): v-bar's share of the LSTM's gates
+    slots: Tensor  # (1 + tokens, D): <OCRUNK>, then every x^ocr
+    slot_keys: Tensor  # (1 + tokens, D): x^ocr's share of eq. 9
+    recur: Callable[[Tensor], Tensor]
+    query: Callable[[Tensor], Tensor]
+
+
+class State(NamedTuple):
+    hidden: Tensor  # h
+    cell: Tensor
+    attended: Tensor  # v-hat
+
+
+def embedding(inputs: int, size: int) -> nn.Module:
+    """σ(LN(W x)), the form of eq. 1, 2 and 4."""
+    return nn.Sequential(nn.Linear(inputs, size, bias=False), nn.LayerNorm(size), nn.ReLU())
+
+
+class Network(nn.Module):
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+        size = settings.hidden_size
+        self.dropout = nn.Dropout(settings.dropout)
+        self.word_embedding = nn.Embedding(sizes.words, size)
+        self.ocr_unknown = nn.Parameter(torch.rand(1, size))
+        if sizes.objects:
+            self.object_embedding = embedding(sizes.objects, size)  # W_1
+        self.token_embedding = embedding(sizes.appearance + sizes.fasttext + PHOC_SIZE, size)  # W_2
+        if sizes.boxes:
+            self.box_embedding = embedding(sizes.boxes, size)  # W_3
+        if sizes.relations:
+            self.relation_embedding = embedding(sizes.relations, size)  # W_4
+            self.relation_key = nn.Linear(size, size, bias=False)  # The right half of W^ocr
+
+        # The LSTM's weights, split by input: only h and v-hat have to be multiplied inside the time loop.
+        self.mean_gates = nn.Linear(size, 4 * size)
+        self.word_gates = nn.Linear(size, 4 * size, bias=False)
+        self.state_gates = nn.Linear(2 * size, 4 * size, bias=False)
+
+        self.attention_query = nn.Linear(size, settings.attention_size, bias=False)  # W^h
+        self.attention_key = nn.Linear(size, settings.attention_size, bias=False)  # W^v
+        self.attention_score = nn.Linear(settings.attention_size, 1, bias=False)  # w
+        self.word_scores = nn.Linear(size, sizes.words)  # f
+        self.pointer_query = nn.Linear(size, size)  # W^hs, b^hs
+        self.token_key = nn.Linear(size, size)  # The left half of W^ocr, and b^ocr
+        if settings.loss == "sigmoid":
+            # Each word starts at probability 1/V, or the first epochs only unlearn 1/2.
+            nn.init.constant_(self.word_scores.bias, -torch.tensor(sizes.words).log().item())
+
+        # Beyond the paper
+        if sizes.cues:
+            self.cue_embedding = embedding(sizes.cues, size)
+        if sizes.labels:
+            self.label_embedding = nn.Embedding(1 + sizes.labels, size, padding_idx=0)
+            self.label_embedding.weight.data *= 0.3
+        if settings.readout:
+            self.readout = nn.Linear(2 * size, size)
+        if settings.copy_once:
+            self.repeat_score = nn.Linear(size, 1)
+        if settings.lexicon:
+            self.word_embedding.weight.data *= 0.3
+
+    def embed_objects(self, images: Images) -> Tensor:
+        """Eq. 1."""
+        if not self.sizes.objects:
+            return self.ocr_unknown[:0]
+        objects = self.object_embedding(self._unit(images.objects))
+        if self.sizes.labels:
+            objects = objects + self.label_embedding(images.labels) * images.label_scores[:, None]
+        return objects
+
+    def embed_tokens(self, images: Images) -> Tensor:
+        """Eq. 2-3. A token without a box has no box term."""
+        main = torch.cat([self._unit(part) for part in (images.appearance, images.fasttext, images.phoc)], 1)
+        tokens = self.token_embedding(main)
+        if self.sizes.boxes:
+            tokens = tokens + _where_known(self.box_embedding, images.boxes)
+        if self.sizes.cues:
+            tokens = tokens + _where_known(self.cue_embedding, images.cues)
+        if self.settings.lexicon:
+            tokens = tokens + self.word_embedding(images.word_ids)
+        return tokens
+
+    def embed_relations(self, images: Images, image: Tensor, anchor: Tensor, token: Tensor) -> Tensor:
+        """Eq. 4, only for the pairs that eq. 7 fetches."""
+        pair = images.first_relation[image] + anchor * images.token_counts[image] + token
+        return _where_known(
+            self.relation_embedding, images.relations[pair.clamp(0, len(images.relations) - 1)]
+        )
+
+    def _unit(self, features: Tensor) -> Tensor:
+        return F.normalize(features.to(self.ocr_unknown.dtype), dim=1)
+
+    def encode(self, images: Images) -> Memory:
+        tokens = self.dropout(self.embed_tokens(images))
+        packed = torch.cat([tokens, self.dropout(self.embed_objects(images))])
+
+        def by_image(rows: Tensor) -> Tensor:
+            grid = rows.new_zeros(images.region_mask.numel(), rows.shape[1])
+            return grid.index_copy_(0, images.places, rows).unflatten(0, images.region_mask.shape)
+
+        regions = by_image(packed)
+        mean = regions.sum(1) / images.region_mask.sum(1, keepdim=True).clamp(min=1)
+        slots = torch.cat([self.ocr_unknown, tokens])
+        return Memory(
+            images=images,
+            regions=regions,
+            mean=mean,
+            keys=by_image(self.attention_key(packed)),
+            mean_gates=self.mean_gates(mean),
+            slots=slots,
+            slot_keys=self.token_key(slots),
+            recur=repeated_linear(self.state_gates.weight),
+            query=repeated_linear(self.attention_query.weight),
+        )
+
+    def start(self, memory: Memory, image: Tensor) -> State:
+        mean = memory.mean.index_select(0, image)
+        return State(torch.zeros_like(mean), torch.zeros_like(mean), mean)
+
+    def input_gates(self, memory: Memory, image: Tensor, previous: Tensor) -> Tensor:
+        """y's share of eq. 5: a word's embedding, or that of the token that was copied."""
+        words = self.sizes.words
+        word = self.dropout(self.word_embedding(previous.clamp(max=words - 1)))
+        token = memory.slots.index_select(0, memory.images.slots[image, (previous - words).clamp(min=0)])
+        return self.word_gates(torch.where(previous[:, None] < words, word, token))
+
+    def step(self, memory: Memory, state: State, gates: Tensor, cells: Tensor, width: int) -> State:
+        """Eq. 5. `gates` has the shares of v-bar and y; `cells` places each row in the (B, K = width) grid."""
+        gates = gates + memory.recur(torch.cat([state.hidden, state.attended], 1))
+        write, forget, candidate, show = gates.chunk(4, 1)
+        cell = forget.sigmoid() * state.cell + write.sigmoid() * candidate.tanh()
+        hidden = show.sigmoid() * cell.tanh()
+        return State(hidden, cell, self.attend(memory, hidden, cells, width))
+
+    def attend(self, memory: Memory, hidden: Tensor, cells: Tensor, width: int) -> Tensor:
+        """Eq. 6. An image without regions gives zero."""
+        images, rows = memory.images, memory.query(hidden)
+        queries = rows.new_zeros(len(memory.keys) * width, rows.shape[1]).index_copy_(0, cells, rows)
+        weight = self.attention_score.weight[0]
+        scores = additive_scores(queries.unflatten(0, (-1, width)), memory.keys, weight, images.region_counts)
+        alpha = torch.where(images.region_mask[:, None], scores, IMPOSSIBLE).softmax(2)
+        return (alpha @ memory.regions).flatten(0, 1).index_select(0, cells)
+
+    def copy_scores(self, memory: Memory, output: Tensor, image: Tensor, anchor: Tensor) -> Tensor:
+        """Eq. 7-9: score each token, given how it lies relative to `anchor`, the last one copied."""
+        images, query = memory.images, self.pointer_query(output)
+        slots = images.slots[image]  # (P, 1 + N)
+        scores = (query @ memory.slot_keys.T).gather(1, slots)
+        if self.sizes.relations and len(images.relations):
+            # q·(W r) = (q W)·r, which projects one query instead of N relations. Without an anchor, r is zero.
+            (after,) = where_true(anchor >= 0)
+            projected = query.index_select(0, after) @ self.relation_key.weight
+            row, token = where_true(slots[after, 1:] > 0)
+            position = after[row]
+            relations = self.embed_relations(images, image[position], anchor[position], token)
+            shares = (projected.index_select(0, row) * relations).sum(1) * (anchor[position] >= 0)
+            scores = scores.index_put((position, 1 + token), shares.to(scores.dtype), accumulate=True)
+        return scores * self.settings.hidden_size**-0.5 if self.settings.scale_pointer else scores
+
+    def scores(self, memory: Memory, state: State, image: Tensor, anchor: Tensor, copied: Tensor) -> Tensor:
+        """[s^com; s^ocr], of shape (P, V + 1 + N). `copied` marks the tokens that the caption already has."""
+        output = state.hidden
+        if self.settings.readout:
+            output = output + self.readout(torch.cat([state.hidden, state.attended], 1)).relu()
+        output = self.dropout(output)
+        unknown, tokens = self.copy_scores(memory, output, image, anchor).tensor_split([1], 1)
+        closed = memory.images.slots[image, 1:] == 0
+        if self.settings.copy_once:
+            spellings = memory.images.spellings[image]
+            said = torch.zeros_like(spellings[:, :1]).repeat(1, self.sizes.words + 1 + copied.shape[1])
+            said = said.scatter_add_(1, spellings, copied.long()).gather(1, spellings) > 0
+            tokens = tokens + said * self.repeat_score(output)
+            closed = closed | copied
+        scores = torch.cat([self.word_scores(output), unknown, tokens.masked_fill(closed, IMPOSSIBLE)], 1)
+        return scores.to(self.ocr_unknown.dtype)
+
+    def forward(self, images: Images, steps: Steps) -> Tensor:
+        """The scores at every position under teacher forcing."""
+        memory = self.encode(images)
+        # Each distinct input is projected once, and all of them before the time loop.
+        gates = self.input_gates(memory, *steps.inputs.T).index_select(0, steps.input_of)
+        gates = gates + memory.mean_gates.index_select(0, steps.image)
+        state, states = self.start(memory, steps.image[: steps.counts[0]]), []
+        for step_gates in gates.split(steps.counts):
+            running = len(step_gates)
+            if running < len(state.hidden):
+                state = State(*(part[:running] for part in state))
+            state = self.step(memory, state, step_gates, steps.cells[:running], steps.width)
+            states.append(state)
+        every_state = State(*map(torch.cat, zip(*states, strict=True)))
+        return self.scores(memory, every_state, steps.image, steps.anchor, steps.copied)
+
+    def loss(self, scores: Tensor, steps: Steps) -> Tensor:
+        """Summed over positions. Section 3.5's multi-label sigmoid loss, or a softmax over all right answers."""
+        position, answer = steps.answers.T
+        if self.settings.loss == "sigmoid":
+            # Binary cross-entropy is softplus(s) - label * s, so no matrix of labels is needed.
+            return F.softplus(scores).sum() - scores[position, answer].sum()
+        right = scores.log_softmax(1)[position, answer].double().exp()
+        return (
+            -(right.new_zeros(len(scores)).index_add(0, position, right) + 1e-300)
+            .log()
+            .sum()
+            .to(scores.dtype)
+        )
+
+
+def _where_known(embed: nn.Module, features: Tensor) -> Tensor:
+    """A row of zeros stands for an unknown value, and embeds to zero."""
+    return embed(features) * features.any(1, keepdim=True)

@@ -1,0 +1,58 @@
+"""Captions for a prepared split."""
+
+from pathlib import Path
+
+from lstmr.model.run import Run
+from lstmr.model.splits import VALIDATION, named
+from lstmr.model.writing import Emitted, plain, written
+from lstmr.pipeline.files import write_json
+from lstmr.pipeline.records import Item
+from lstmr.pipeline.variant import Variant
+
+
+def items_of(run: Run, variant: Variant, split: str) -> list[Item]:
+    """The images of a split. Where the data set has no validation split, "val" is what the run set aside."""
+    if split.lower() in VALIDATION and not any(item.split == split for item in variant.items):
+        aside = set(run.description["held_out"])
+        found = named(variant.items, VALIDATION) or [item for item in variant.items if str(item.id) in aside]
+        if found:
+            return found
+    return variant.split(split)
+
+
+def open_variant(run: Run, work: Path | str, name: str | None = None) -> Variant:
+    """The variant to caption with a run, by default the one of the name that it was trained on."""
+    variant = Variant(Path(work), name or run.variant)
+    variant.fit_to(run.folder)
+    return variant
+
+
+def predict(
+    run_folder: Path | str, work: Path | str, split: str, variant: str | None = None, device: str = "auto"
+) -> list[tuple[Item, list[Emitted]]]:
+    run = Run.load(run_folder, device)
+    data = open_variant(run, work, variant)
+    items = items_of(run, data, split)
+    return list(zip(items, run.caption(map(data.features, items)), strict=True))
+
+
+def write_predictions(
+    run_folder: Path,
+    work: Path,
+    split: str,
+    output: Path,
+    *,
+    variant: str | None,
+    as_written: bool,
+    device: str,
+) -> int:
+    """Write the COCO and EvalAI list, and return its length."""
+    run = Run.load(run_folder, device)
+    data = open_variant(run, work, variant)
+    items = items_of(run, data, split)
+    rows = []
+    for item, words in zip(items, run.caption(map(data.features, items)), strict=True):
+        caption = written(words, [word.text for word in data.words(item)]) if as_written else plain(words)
+        rows.append({"image_id": item.id, "caption": caption})
+    write_json(output, rows)
+    return len(rows)

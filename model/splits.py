@@ -1,0 +1,38 @@
+"""Which images train and which validate."""
+
+from collections.abc import Collection, Sequence
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.records import Item
+
+TRAINING = ("train", "training", "restval", "all")
+VALIDATION = ("val", "valid", "validation", "dev", "eval")
+MOST_HELD_OUT = 1000
+
+
+def named(items: Sequence[Item], names: Collection[str]) -> list[Item]:
+    """The items whose split has one of these names, in any case and with or without a year."""
+    return [item for item in items if item.split.lower().rstrip("0123456789_-") in names]
+
+
+def divide(items: Sequence[Item], share: float) -> tuple[list[Item], list[Item], bool]:
+    """Training images, validation images, and whether the latter were set aside from the former."""
+    captioned = [item for item in items if any(caption.strip() for caption in item.captions)]
+    training, validation = named(captioned, TRAINING), named(captioned, VALIDATION)
+    if not training:
+        found = ", ".join(sorted({item.split for item in captioned})) or "none"
+        raise InputError(
+            f"There is no prepared image with a caption in a train split (splits with captions: {found}). "
+            "Name one under captions.files in manifest.yaml, and run `lstmr prepare`."
+        )
+    if validation:
+        return training, validation, False
+
+    # An image's own hash decides, so it stays on its side when others are added or reordered.
+    draws = {str(item.id): int(hash_value(str(item.id))[:8], 16) / 16**8 for item in training}
+    ranked = sorted(draws, key=draws.__getitem__)
+    wanted = max(sum(draw < share for draw in draws.values()), 1)
+    aside = set(ranked[: min(wanted, MOST_HELD_OUT, len(ranked) - 1)])
+    kept = [item for item in training if str(item.id) not in aside]
+    return kept, [item for item in training if str(item.id) in aside], True

@@ -1,0 +1,48 @@
+"""A caption's words as text: plain for scoring, or as people write."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lstmr.pipeline.text import normalise
+
+# English words that leave a sentence unfinished.
+DANGLING = frozenset(
+    "a an the and or but of in on at to for from by with about as into near next under over behind between "
+    "is are was has have that which who its their his her 's says say saying reads called titled named".split()
+)
+_CLITIC = re.compile(r"('(s|re|ll|ve|d|m)|n't|[,.;:!?)]+)$")
+_SENTENCE_MARKS = "\"'“”‘’«»„,.;:()[]{}*|_~-–—"
+
+
+class Emitted(NamedTuple):
+    """One word of a caption. `token` is its index among the image's tokens if it was copied."""
+
+    text: str
+    token: int | None = None
+
+
+def plain(words: Sequence[Emitted]) -> str:
+    return " ".join(word.text for word in words)
+
+
+def spell(words: Sequence[Emitted], texts: Sequence[str]) -> list[str]:
+    """Copied words as the picture spells them, and a capital at the start."""
+    spelt = []
+    for place, word in enumerate(words):
+        text = word.text
+        neighbours = [*words[max(place - 1, 0) : place], *words[place + 1 : place + 2]]
+        # A lone "the" is the sentence's own, although the picture happens to have one too.
+        quoted = text not in DANGLING or any(other.token is not None for other in neighbours)
+        if word.token is not None and quoted:
+            bare = texts[word.token].strip(_SENTENCE_MARKS)
+            text = bare if bare and normalise(bare) == text else texts[word.token]
+        spelt.append(text)
+    if spelt and (words[0].token is None or spelt[0].islower()):
+        spelt[0] = spelt[0][:1].upper() + spelt[0][1:]
+    return spelt
+
+
+def written(words: Sequence[Emitted], texts: Sequence[str]) -> str:
+    sentence = "".join(text if _CLITIC.match(text) else f" {text}" for text in spell(words, texts)).strip()
+    return sentence if sentence.endswith((".", "!", "?")) else f"{sentence.rstrip(',;:')}."
