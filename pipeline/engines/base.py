@@ -30,7 +30,7 @@ class Engine(ABC):
 
     @abstractmethod
     def recipe(self) -> dict[str, Any]:
-        """All that decides the output (version, settings, weights' hash) and no path, device or thread count."""
+        """All that decides the output (version, settings, weights' hash): no path, device or threads."""
 
     def fetch(self, device: str) -> None:  # noqa: B027
         """Download or convert weights. Runs in one process, before any worker calls `load`."""

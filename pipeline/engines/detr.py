@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,7 +16,7 @@ from pydantic import Field
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import ObjectEngine
-from lstmr.pipeline.engines.support import compile_for_cpu, fit, lacking
+from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu, download, fit, lacking
 from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.records import Regions, Size
 
@@ -47,12 +46,7 @@ class Detr(ObjectEngine):
             return
         from filelock import FileLock
 
-        try:
-            self._converted.parent.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self._converted.with_suffix(".lock")).acquire()
-        except OSError as error:
-            raise InputError(f"{error}. Set LSTMR_CACHE to a folder that you can write to.") from None
-        with lock:
+        with FileLock(self._converted.with_suffix(".lock")):
             if not self._converted.exists():
                 log.info("Converting DETR for the CPU, once, into %s", self._converted.parent)
                 from lstmr.pipeline.engines.detr_network import convert
@@ -103,7 +97,7 @@ class Detr(ObjectEngine):
         name = self.argument or DEFAULT_MODEL
         folder = self.base / Path(name).expanduser()
         if not folder.is_dir():
-            folder = _download(name)
+            folder = download(name, (CONFIG, WEIGHTS), "--objects detr:DIR")
         for file in (CONFIG, WEIGHTS):
             if not (folder / file).is_file():
                 raise InputError(f"{folder} has no {file}. Name a folder that DETR's save_pretrained wrote.")
@@ -115,27 +109,8 @@ class Detr(ObjectEngine):
 
     @cached_property
     def _converted(self) -> Path:
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         key = hash_value([VERSION, self._hashes, version("openvino")])
-        return Path(os.environ.get("LSTMR_CACHE") or caches / "lstmr") / f"detr-{key}.xml"
-
-
-def _download(repository: str) -> Path:
-    """The repository's folder in Hugging Face's cache. The network is asked only for what is not there."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        for file in (CONFIG, WEIGHTS):
-            path = try_to_load_from_cache(repository, file)
-            if not isinstance(path, str):
-                log.info("Downloading %s of %s", file, repository)
-                path = hf_hub_download(repository, file)
-    except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
-        raise InputError(
-            f'"{repository}" is not a folder, and could not be downloaded ({str(error).splitlines()[0]}). '
-            f"Get it with `hf download {repository} --local-dir DIR`, and use --objects detr:DIR."
-        ) from None
-    return Path(str(path)).parent
+        return cache_folder() / f"detr-{key}.xml"
 
 
 def pool(grid: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import OcrEngine
-from lstmr.pipeline.engines.support import compile_for_cpu, fit, lacking
+from lstmr.pipeline.engines.support import along_text, as_quad, compile_for_cpu, fit, lacking, sides
 from lstmr.pipeline.files import hash_file
 from lstmr.pipeline.records import Word
 
@@ -97,7 +97,7 @@ class RapidOcr(OcrEngine):
         import cv2
 
         pixels = cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)
-        lines = [self._read_line(pixels, corners) for corners in self._find_lines(pixels)]
+        lines = [self._read_line(pixels, along_text(corners)) for corners in self._find_lines(pixels)]
         return [
             word for line in lines if line.confidence >= self.options.min_confidence for word in _words(line)
         ]
@@ -125,9 +125,6 @@ class RapidOcr(OcrEngine):
     def _read_line(self, pixels: np.ndarray, corners: np.ndarray) -> Reading:
         import cv2
 
-        width, height = _sides(corners)
-        if height >= 1.5 * width:  # It runs downwards.
-            corners = np.roll(corners, -1, axis=0)
         strip = _straighten(pixels, corners)
         reading = self._recognise(strip, corners)
         squeezed = cv2.resize(strip, (min(strip.shape[1], CLASSIFIER_WIDTH), LINE_HEIGHT))
@@ -147,16 +144,11 @@ class RapidOcr(OcrEngine):
         return Reading(text, chances[columns, best[columns]], (columns + 0.5) * COLUMN, length, corners)
 
 
-def _sides(corners: np.ndarray) -> tuple[int, int]:
-    top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
-    return int(max(top, bottom)), int(max(left, right))
-
-
 def _straighten(pixels: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The line as a level strip of the recogniser's height."""
     import cv2
 
-    width, height = _sides(corners)
+    width, height = sides(corners)
     level = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     transform = cv2.getPerspectiveTransform(corners, level)
     strip = cv2.warpPerspective(
@@ -179,6 +171,6 @@ def _words(line: Reading) -> list[Word]:
             shares = (span / line.length).clip(0, 1)[:, None]
             top = top_left + shares * (top_right - top_left)
             bottom = bottom_left + shares * (bottom_right - bottom_left)
-            a, b, c, d = ((round(float(x), 1), round(float(y), 1)) for x, y in (*top, *bottom[::-1]))
-            words.append(Word(line.text[first:end], float(line.confidences[first:end].mean()), (a, b, c, d)))
+            confidence = float(line.confidences[first:end].mean())
+            words.append(Word(line.text[first:end], confidence, as_quad([*top, *bottom[::-1]])))
     return words

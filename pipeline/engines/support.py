@@ -1,16 +1,59 @@
-"""What several engines need: finding packages, sizing pictures and running OpenVINO."""
+"""What several engines need: finding packages and weights, sizing pictures and running OpenVINO."""
 
+import logging
 import math
+import os
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from lstmr.pipeline.records import Size
+import numpy as np
+from PIL.Image import Image, Resampling
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.records import Quad, Size
+
+log = logging.getLogger(__name__)
 
 
 def lacking(modules: list[str], command: str) -> str | None:
     """An answer for `Engine.missing`, found without importing anything."""
     absent = [module for module in modules if find_spec(module) is None]
-    return f"{', '.join(absent)} is not installed. Get it with: {command}" if absent else None
+    return f"Python finds no {', '.join(absent)}. Get it with: {command}" if absent else None
+
+
+def cache_folder() -> Path:
+    """Where converted and downloaded weights are kept. It may be deleted at any time."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("LSTMR_CACHE") or caches / "lstmr")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: {error.strerror}. Set LSTMR_CACHE to a folder you can write to."
+        ) from None
+    return folder
+
+
+def download(repository: str, files: Sequence[str], instead: str, into: str = "DIR") -> Path:
+    """The repository's folder in Hugging Face's cache. The network is asked only for what is not there."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        for file in files:
+            path = try_to_load_from_cache(repository, file)
+            if not isinstance(path, str):
+                log.info("Downloading %s of %s", file, repository)
+                path = hf_hub_download(repository, file)
+    except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{repository} is not on this machine, and Hugging Face did not deliver it: {cause}\n"
+            f"Check the name, or run `hf download {repository} --local-dir {into}` where it can be reached "
+            f"and use {instead}."
+        ) from None
+    return Path(str(path)).parent
 
 
 def fit(size: Size, pixels: float, longest: int, multiple: int = 32) -> Size:
@@ -20,8 +63,30 @@ def fit(size: Size, pixels: float, longest: int, multiple: int = 32) -> Size:
     return width, height
 
 
+def shrink(image: Image, pixels: int, longest: int) -> tuple[Image, np.ndarray]:
+    """The picture within those limits, and the factors that take its (x, y) back to the original."""
+    size = fit(image.size, min(pixels, image.width * image.height), longest, multiple=1)
+    return image.resize(size, Resampling.BILINEAR), np.divide(image.size, size)
+
+
+def as_quad(corners: Iterable[Iterable[float]]) -> Quad:
+    a, b, c, d = ((round(float(x), 1), round(float(y), 1)) for x, y in corners)
+    return a, b, c, d
+
+
+def sides(corners: np.ndarray) -> Size:
+    top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
+    return int(max(top, bottom)), int(max(left, right))
+
+
+def along_text(corners: np.ndarray) -> np.ndarray:
+    """PP-OCR reads a tall box downwards, so its text starts at the top right corner."""
+    width, height = sides(corners)
+    return np.roll(corners, -1, axis=0) if height >= 1.5 * width else corners
+
+
 def compile_for_cpu(model: Any, threads: int) -> Any:
-    """An OpenVINO model, or its file, as a function from an array to a list of arrays."""
+    """An OpenVINO model, or its file, as a function from an array to its outputs."""
     import openvino
 
     settings = {

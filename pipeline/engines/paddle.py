@@ -1,0 +1,156 @@
+"""PaddleOCR on ONNX Runtime, so that the PaddlePaddle framework is not needed."""
+
+import json
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+from PIL.Image import Image
+from pydantic import Field
+
+from lstmr.manifests.errors import InputError, check_format
+from lstmr.manifests.validation import Strict
+from lstmr.pipeline.engines.base import OcrEngine
+from lstmr.pipeline.engines.support import along_text, as_quad, cache_folder, download, lacking, shrink
+from lstmr.pipeline.files import hash_file, write_json
+from lstmr.pipeline.records import Word
+from lstmr.pipeline.text import split_words
+
+FILES = WEIGHTS, SETTINGS = "inference.onnx", "inference.yml"
+PIXEL_LIMIT, SIDE_LIMIT = 1440**2, 4000
+
+
+class Model(NamedTuple):
+    name: str
+    folder: Path
+
+
+class PaddleOcr(OcrEngine):
+    """PaddleOCR, which downloads its models on first use. `paddleocr:DIR` takes your own."""
+
+    class Options(Strict):
+        language: str | None = Field(None, pattern=r"^\w+$")  # PaddleOCR's `lang`, such as fr or korean.
+        min_confidence: float = Field(0.5, ge=0, le=1)
+
+    def missing(self) -> str | None:
+        return lacking(["paddleocr", "onnxruntime"], 'pip install "paddleocr>=3.7,<4" onnxruntime')
+
+    def recipe(self) -> dict[str, Any]:
+        weights = {
+            role: [model.name, *(hash_file(model.folder / file) for file in FILES)]
+            for role, model in self._models.items()
+        }
+        return {"version": 1, "weights": weights, "min_confidence": self.options.min_confidence}
+
+    def fetch(self, device: str) -> None:
+        self._build(threads=1)  # Unusable models are reported once, not for every image.
+
+    def load(self, device: str, threads: int) -> None:
+        self._reader = self._build(threads)
+
+    def _build(self, threads: int) -> Any:
+        detector, recogniser = self._models["det"], self._models["rec"]
+        reader = _import_reader()
+        import cv2
+
+        cv2.setNumThreads(threads)
+        try:
+            return reader(
+                text_detection_model_name=detector.name,
+                text_detection_model_dir=str(detector.folder),
+                text_recognition_model_name=recogniser.name,
+                text_recognition_model_dir=str(recogniser.folder),
+                text_recognition_batch_size=1,  # A batch is padded to its longest line.
+                text_rec_score_thresh=self.options.min_confidence,
+                # With these two on, boxes would not lie on the original picture.
+                use_doc_orientation_classify=False,
+                use_doc_unwarping=False,
+                use_textline_orientation=False,
+                device="cpu",
+                engine="onnxruntime",
+                engine_config={"intra_op_num_threads": threads, "inter_op_num_threads": 1},
+            )
+        except Exception as error:
+            raise InputError(
+                f"PaddleOCR cannot load {detector.folder} and {recogniser.folder}: {error}"
+            ) from None
+
+    def read(self, image: Image) -> list[Word]:
+        small, factors = shrink(image, PIXEL_LIMIT, SIDE_LIMIT)
+        (found,) = self._reader.predict(np.ascontiguousarray(np.asarray(small)[:, :, ::-1]))
+        lines = zip(found["rec_texts"], found["rec_scores"], found["rec_polys"], strict=True)
+        # PaddleOCR's own word boxes cut through words and ignore slant, so words are cut from its lines.
+        return split_words(
+            [
+                Word(text, float(score), as_quad(along_text(factors * corners)))
+                for text, score, corners in lines
+            ]
+        )
+
+    @cached_property
+    def _models(self) -> dict[str, Model]:
+        if not self.argument:
+            return {
+                role: Model(name, download(f"PaddlePaddle/{name}_onnx", FILES, _INSTEAD, f"DIR/{role}"))
+                for role, name in _published_names(self.options.language).items()
+            }
+        if self.options.language:
+            raise InputError("paddleocr: a folder's models decide the language. Remove the option language.")
+        return _models_in(self.base / Path(self.argument).expanduser())
+
+
+_INSTEAD = "--ocr paddleocr:DIR, with a detector in DIR/det and a recogniser in DIR/rec"
+
+
+def _import_reader() -> Any:
+    try:
+        from paddleocr import PaddleOCR
+    except ImportError as error:
+        hint = " Get it with: apt install libgl1 libglib2.0-0" if ".so" in str(error) else ""
+        raise InputError(f"paddleocr cannot be imported: {error}.{hint}") from None
+    logging.getLogger("paddlex").setLevel(logging.ERROR)
+    return PaddleOCR
+
+
+def _published_names(language: str | None) -> dict[str, str]:
+    """The models that PaddleOCR chooses for a language. Remembered, since importing it takes seconds."""
+    note = cache_folder() / f"paddleocr-{language or 'default'}.json"
+    if not note.exists():
+        detector, recogniser = _import_reader()._get_ocr_model_names(None, language, None)
+        if detector is None:
+            raise InputError(
+                f'PaddleOCR has no language "{language}". It uses codes such as en, fr, ch, korean.'
+            )
+        write_json(note, {"format": 1, "models": {"det": detector, "rec": recogniser}})
+    remembered = json.loads(note.read_bytes())
+    check_format(remembered.get("format"), 1, note)
+    return remembered["models"]
+
+
+def _models_in(folder: Path) -> dict[str, Model]:
+    models = []
+    for path in sorted(folder.glob(f"*/{SETTINGS}")):
+        try:
+            name = yaml.load(path.read_bytes(), yaml.CSafeLoader)["Global"]["model_name"]
+        except (yaml.YAMLError, KeyError, TypeError):
+            raise InputError(
+                f"{path} is not YAML with a Global.model_name, as PaddleOCR exports it."
+            ) from None
+        models.append(Model(str(name), path.parent))
+    chosen = {}
+    for role in ("det", "rec"):
+        fitting = [model for model in models if f"_{role}" in model.name]
+        if len(fitting) != 1:
+            raise InputError(
+                f"{folder} holds {len(fitting)} models named *_{role}, and must hold one. It needs two "
+                f"folders, a detector's and a recogniser's, each with {WEIGHTS} and {SETTINGS}."
+            )
+        chosen[role] = fitting[0]
+        if not (fitting[0].folder / WEIGHTS).is_file():
+            raise InputError(
+                f"{fitting[0].folder} has no {WEIGHTS}. Convert the model with: paddlex --paddle2onnx"
+            )
+    return chosen

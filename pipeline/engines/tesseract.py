@@ -1,0 +1,95 @@
+"""Tesseract, run as a program."""
+
+import io
+import os
+import re
+import shutil
+import subprocess
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from PIL.Image import Image
+from pydantic import Field
+
+from lstmr.manifests.errors import LstmrError
+from lstmr.manifests.validation import Strict
+from lstmr.pipeline.engines.base import OcrEngine
+from lstmr.pipeline.engines.support import as_quad, shrink
+from lstmr.pipeline.files import hash_file
+from lstmr.pipeline.records import Word
+
+PIXEL_LIMIT, SIDE_LIMIT = 4096**2, 16384
+PATIENCE = 300  # seconds for one picture
+
+
+class Tesseract(OcrEngine):
+    """Made for documents, and weak on photos. `tesseract:deu+eng` chooses languages."""
+
+    class Options(Strict):
+        psm: int = Field(11, ge=3, le=13)  # Tesseract's page layouts; 11 is scattered text.
+        min_confidence: float = Field(0.5, ge=0, le=1)
+
+    _threads = 1
+
+    @property
+    def _languages(self) -> list[str]:
+        return (self.argument or "eng").split("+")
+
+    @cached_property
+    def _installed(self) -> dict[str, Path]:
+        """Each language's file, from a list headed: List of available languages in "FOLDER" (2)."""
+        heading, *names = self._call("--list-langs").splitlines()
+        folder = re.search(r'"(.*)"', heading)
+        return {name: Path(folder[1]) / f"{name}.traineddata" for name in names} if folder else {}
+
+    def missing(self) -> str | None:
+        if not shutil.which("tesseract") or not self._installed:
+            return (
+                "Tesseract 5 is not on the PATH. Get it with: apt install tesseract-ocr "
+                "(or: conda install -c conda-forge tesseract)"
+            )
+        for language in self._languages:
+            if language not in self._installed:
+                return (
+                    f'Tesseract has no language "{language}", only {", ".join(self._installed)}. '
+                    f"Get it with: apt install tesseract-ocr-{language.replace('_', '-')}"
+                )
+        return None
+
+    def recipe(self) -> dict[str, Any]:
+        weights = [[language, hash_file(self._installed[language])] for language in self._languages]
+        return {"version": 1, "weights": weights, **self.options.model_dump()}
+
+    def load(self, device: str, threads: int) -> None:
+        self._threads = threads
+
+    def read(self, image: Image) -> list[Word]:
+        small, factors = shrink(image, PIXEL_LIMIT, SIDE_LIMIT)
+        picture = io.BytesIO()
+        small.save(picture, "PPM")
+        settings = ["-l", "+".join(self._languages), "--psm", str(self.options.psm)]
+        table = self._call(
+            "stdin", "stdout", *settings, "-c", "tessedit_create_tsv=1", data=picture.getvalue()
+        )
+        words = []
+        for row in table.split("\n")[1:-1]:
+            *_, left, top, width, height, percent, text = row.split("\t")
+            confidence = float(percent) / 100  # Negative in the rows for pages, blocks and lines.
+            if text.strip() and confidence >= self.options.min_confidence:
+                x, y, right, bottom = int(left), int(top), int(left) + int(width), int(top) + int(height)
+                corners = factors * [(x, y), (right, y), (right, bottom), (x, bottom)]
+                words.append(Word(text.strip(), confidence, as_quad(corners)))
+        return words
+
+    def _call(self, *arguments: str, data: bytes = b"") -> str:
+        environment = {**os.environ, "OMP_THREAD_LIMIT": str(self._threads)}
+        try:
+            done = subprocess.run(
+                ["tesseract", *arguments], input=data, capture_output=True, env=environment, timeout=PATIENCE
+            )
+        except subprocess.TimeoutExpired:
+            raise LstmrError(f"tesseract did not finish in {PATIENCE} seconds.") from None
+        if done.returncode:
+            raise LstmrError(f"tesseract failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode()

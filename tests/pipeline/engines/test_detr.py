@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.ops import roi_align
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.engines.detr import pool
+from lstmr.pipeline.engines.detr_network import on_device
+from lstmr.pipeline.engines.registry import object_engine
+from lstmr.pipeline.images import open_image
+from tests.pipeline.engines.models import sign, spec
+
+BOXES = np.array([(10, 20, 150, 90)], np.float32)
+
+
+def test_pooling_is_torchvisions_roi_align():
+    random = np.random.default_rng(0)
+    grid = random.normal(size=(9, 13, 6)).astype(np.float32)
+    boxes = np.sort(random.random((50, 2, 2)), axis=1).reshape(50, 4)
+    boxes = np.vstack([boxes, (0, 0, 1, 1), (1, 1, 1, 1), (0, 0, 0.01, 0.01)])
+    cells = torch.tensor(boxes * (13, 9, 13, 9), dtype=torch.float32)
+    expected = roi_align(
+        torch.tensor(grid).permute(2, 0, 1)[None], [cells], 7, sampling_ratio=2, aligned=True
+    )
+    np.testing.assert_allclose(pool(grid, boxes), expected.mean((2, 3)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("device", "tolerance"),
+    [
+        ("cpu", 1e-3),
+        pytest.param(
+            "cuda",
+            0.1,
+            marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")],
+        ),
+    ],
+)
+def test_batches_in_pytorch_agree_with_openvino(device, tolerance, build, loaded):
+    pictures = [sign(["Stop here"])[0], sign(["Exit"], size=(200, 500))[0], sign(["Open"], 30)[0]]
+    batched = build("detr")
+    batched.load("cpu", 1)
+    batched._network = on_device(batched._folder, device)
+    results = batched.detect(pictures, [BOXES] * 3), loaded("detr").detect(pictures, [BOXES] * 3)
+    for (found, appearance), (expected, expected_appearance) in zip(*results, strict=True):
+        assert np.linalg.norm(appearance - expected_appearance) < tolerance * np.linalg.norm(appearance)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=tolerance)
+        assert np.abs(found.boxes - expected.boxes[0]).max(axis=1).min() < 100 * tolerance
+
+
+def test_it_finds_what_transformers_own_pipeline_finds(shared, build, loaded):
+    from transformers import DetrForObjectDetection, DetrImageProcessor
+
+    path = min((shared / "coco_mini").rglob("*.jpg"))
+    picture = open_image(path).resize((288, 224), Image.Resampling.BILINEAR)
+    model, processor = DetrForObjectDetection.from_pretrained(build("detr")._folder), DetrImageProcessor()
+    with torch.inference_mode():
+        outputs = model(**processor(picture, do_resize=False, return_tensors="pt"))
+    (expected,) = processor.post_process_object_detection(outputs, 0, [(224, 288)])
+    best = expected["scores"].argmax()
+    ((regions, _),) = loaded("detr").detect([picture], [BOXES])
+    assert regions.features.shape == (100, 2048)
+    assert regions.labels[0] == model.config.id2label[int(expected["labels"][best])]
+    np.testing.assert_allclose(regions.scores, expected["scores"].sort(descending=True).values, atol=1e-3)
+    np.testing.assert_allclose(
+        regions.boxes[0], expected["boxes"][best].numpy().clip(0, (288, 224) * 2), atol=0.1
+    )
+
+
+def test_a_folder_without_weights_is_named(tmp_path):
+    (tmp_path / "mine").mkdir()
+    with pytest.raises(InputError, match=r"mine has no config\.json"):
+        object_engine(spec("detr:mine"), tmp_path).recipe()
+
+
+def test_weights_of_another_model_are_not_filled_up_with_random_ones(tmp_path, build, monkeypatch):
+    from safetensors.torch import save_file
+
+    monkeypatch.setenv("LSTMR_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "config.json").write_bytes((build("detr")._folder / "config.json").read_bytes())
+    save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="not a whole DETR"):
+        object_engine(spec("detr:."), tmp_path).fetch("cpu")
+    assert not list((tmp_path / "cache").glob("*.xml"))

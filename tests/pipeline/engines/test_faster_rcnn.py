@@ -1,0 +1,92 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.engines.registry import object_engine
+from tests.pipeline.engines.models import sign, spec
+
+pytestmark = pytest.mark.detectron2
+
+
+@pytest.mark.parametrize(("kind", "width"), [("C4", 256), ("FPN", 1024)])
+def test_regions_are_those_of_detectron2s_own_forward_pass(kind, width, loaded, weights):
+    from detectron2.config import get_cfg
+    from detectron2.engine import DefaultPredictor
+
+    picture = sign(["Fresh coffee"], 10)[0]
+    picture.paste("red", (0, 0, 200, 120))  # Shows a wrong order of colours.
+    ((regions, _),) = loaded(kind).detect([picture], [np.zeros((0, 4))])
+
+    settings = get_cfg()
+    settings.merge_from_file(str(weights / f"{kind}.yaml"))
+    settings.MODEL.WEIGHTS, settings.MODEL.RPN.POST_NMS_TOPK_TEST = str(weights / f"{kind}.pth"), 150
+    predictor, seen = DefaultPredictor(settings), {}
+    predictor.model.proposal_generator.register_forward_hook(
+        lambda _, given, made: seen.update(proposals=made[0][0])
+    )
+    predictor.model.roi_heads.box_predictor.register_forward_hook(
+        lambda _, given, made: seen.update(features=given[0], chances=made[0].softmax(-1)[:, :-1])
+    )
+    predictor(np.asarray(picture)[:, :, ::-1])
+
+    scale = np.divide(picture.size, seen["proposals"].image_size[::-1])
+    proposals = seen["proposals"].proposal_boxes.tensor.numpy() * np.tile(scale, 2)
+    same = np.abs(regions.boxes[:, None] - proposals).sum(axis=2).argmin(axis=1)
+    assert len(set(same)) == 100
+    assert regions.features.shape == (100, width)
+    np.testing.assert_allclose(regions.boxes, proposals[same], atol=0.01)
+    np.testing.assert_allclose(regions.features, seen["features"][same], atol=1e-4 * regions.features.max())
+    np.testing.assert_allclose(regions.scores, seen["chances"][same].max(1).values, atol=1e-4)
+    assert regions.scores[0] == pytest.approx(float(seen["chances"].max()), abs=1e-4)
+    names = predictor.metadata.thing_classes
+    assert regions.labels == [names[index] for index in seen["chances"][same].argmax(1)]
+
+
+def test_untrained_weights_are_never_used(build, weights, tmp_path):
+    build("C4"), build("FPN")
+    with pytest.raises(InputError, match="would stay untrained"):
+        object_engine(spec("detectron2:C4.yaml", weights="FPN.pth"), weights).fetch("cpu")
+    backbone_only = "MODEL: {WEIGHTS: 'detectron2://ImageNetPretrained/MSRA/R-50.pkl'}"
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: {weights / 'C4.yaml'}\n{backbone_only}")
+    with pytest.raises(InputError, match="names no file of trained weights"):
+        object_engine(spec("detectron2:mine.yaml"), tmp_path).recipe()
+
+
+def test_the_recipe_follows_inherited_settings(build, weights, tmp_path):
+    plain = build("C4").recipe()
+    for extra, same in [("OUTPUT_DIR: elsewhere", True), ("INPUT: {MIN_SIZE_TEST: 200}", False)]:
+        (tmp_path / "mine.yaml").write_text(f"_BASE_: {weights / 'C4.yaml'}\n{extra}")
+        mine = spec("detectron2:mine.yaml", weights=str(weights / "C4.pth"), proposals=150)
+        assert (object_engine(mine, tmp_path).recipe() == plain) == same
+
+
+def test_a_zoo_name_is_downloaded_once_and_runs(tmp_path, monkeypatch):
+    from detectron2.model_zoo import model_zoo
+    from detectron2.modeling import build_model
+
+    name = "COCO-Detection/faster_rcnn_R_50_FPN_1x"
+    monkeypatch.setenv("LSTMR_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(model_zoo._ModelZooUrls, "S3_PREFIX", f"{tmp_path.as_uri()}/")
+    with pytest.raises(InputError, match=r"could not be downloaded(.|\n)*save it as"):
+        object_engine(spec(f"detectron2:{name}"), tmp_path).recipe()
+
+    settings = model_zoo.get_config(f"{name}.yaml")
+    settings.MODEL.DEVICE = "cpu"
+    published = tmp_path / name / model_zoo._ModelZooUrls.CONFIG_PATH_TO_URL_SUFFIX[name]
+    published.parent.mkdir(parents=True)
+    arrays = {key: value.numpy() for key, value in build_model(settings).state_dict().items()}
+    published.write_bytes(pickle.dumps({"model": arrays, "__author__": "this test"}))
+    recipe = object_engine(spec(f"detectron2:{name}"), tmp_path).recipe()
+    published.unlink()
+    again = object_engine(spec(f"detectron2:{name}.yaml"), tmp_path)
+    assert again.recipe() == recipe
+    again.load("cpu", 1)
+    key = "roi_heads.box_head.fc2.weight"
+    assert (again._network.model.state_dict()[key].numpy() == arrays[key]).all()
+
+
+def test_a_misspelt_zoo_name_gets_the_list(tmp_path):
+    with pytest.raises(InputError, match="Choose from: .*COCO-Detection/faster_rcnn_R_50_FPN_3x"):
+        object_engine(spec("detectron2:faster_rcnn_R_50_FPN_3x"), tmp_path).recipe()
