@@ -8,7 +8,9 @@ import click
 
 work_argument = click.argument("work", type=click.Path(exists=True, file_okay=False, path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-variant_option = click.option("--variant", default="default", metavar="NAME", help="A named choice of engines.")
+variant_option = click.option(
+    "--variant", default="default", metavar="NAME", help="A named choice of engines."
+)
 device_option = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
 )

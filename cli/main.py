@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from lstmr import __version__
 from lstmr.manifests.errors import LstmrError, suggest
+from lstmr.version import __version__
 
 # In the order of the help page. Each module defines a command of that name.
 MODULES = {

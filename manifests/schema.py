@@ -76,6 +76,6 @@ class Manifest(Strict):
             for source in variant.ocr:
                 if source not in self.ocr:
                     raise ValueError(
-                        f'variant "{name}" uses "{source}", which is not under ocr. {suggest(source, self.ocr)}'
+                        f'variant "{name}" uses "{source}", which ocr lacks. {suggest(source, self.ocr)}'
                     )
         return self

@@ -1,7 +1,7 @@
 """The plain values that readers, engines, stages and the model hand to each other."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class Item(NamedTuple):
     labels: tuple[str, ...] = ()  # Class names.
     rotation: int = 0  # Degrees counter-clockwise that make the picture upright.
 
+    @classmethod
+    def from_json(cls, row: list[Any]) -> "Item":
+        image_id, split, captions, file, path, width, height, labels, rotation = row
+        return cls(image_id, split, tuple(captions), file, path, width, height, tuple(labels), rotation)
+
 
 class CaptionWord(NamedTuple):
     """One cleaned caption word, before any <UNK> or <OCRUNK> replaces it."""
@@ -60,6 +65,15 @@ class Layout:
     appearance_dim: int
     fasttext_dim: int
     boxes: bool  # Whether any token has a box.
+
+    def absent(self) -> list[str]:
+        parts = {
+            "objects": self.object_dim,
+            "OCR boxes": self.boxes,
+            "OCR appearance": self.appearance_dim,
+            "FastText": self.fasttext_dim,
+        }
+        return [name for name, present in parts.items() if not present]
 
 
 @dataclass

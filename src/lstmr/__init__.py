@@ -1,3 +1,53 @@
-"""Caption images that contain text."""
+"""Caption images that contain text. The names below are the public API; docs/python.md describes them."""
 
-__version__ = "0.1.0"
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lstmr.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from lstmr.manifests.errors import InputError, LstmrError
+    from lstmr.model.captioner import Caption, CaptionedWord, Captioner
+    from lstmr.model.shard_dataset import ShardDataset, collate
+    from lstmr.pipeline.engines.base import ObjectEngine, OcrEngine
+    from lstmr.pipeline.geometry import relations
+    from lstmr.pipeline.phoc import phoc
+    from lstmr.pipeline.prepare import prepare
+    from lstmr.pipeline.records import Regions, Word
+
+__all__ = [
+    "Caption",
+    "CaptionedWord",
+    "Captioner",
+    "InputError",
+    "LstmrError",
+    "ObjectEngine",
+    "OcrEngine",
+    "Regions",
+    "ShardDataset",
+    "Word",
+    "collate",
+    "phoc",
+    "prepare",
+    "relations",
+]
+
+# Imported on first use, so that `lstmr --help` and the workers do not wait for torch.
+_MODULES = {
+    "manifests.errors": ("InputError", "LstmrError"),
+    "model.captioner": ("Caption", "CaptionedWord", "Captioner"),
+    "model.shard_dataset": ("ShardDataset", "collate"),
+    "pipeline.engines.base": ("ObjectEngine", "OcrEngine"),
+    "pipeline.geometry": ("relations",),
+    "pipeline.phoc": ("phoc",),
+    "pipeline.prepare": ("prepare",),
+    "pipeline.records": ("Regions", "Word"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"lstmr.{module}"), name)
+        raise AttributeError(f"module 'lstmr' has no attribute {name!r}")

@@ -1,0 +1,120 @@
+"""`init` and `prepare`."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lstmr.cli.common import (
+    device_option,
+    json_option,
+    print_json,
+    print_table,
+    variant_option,
+    work_argument,
+)
+
+FAILURES_SHOWN = 20
+ocr_option = click.option(
+    "--ocr",
+    multiple=True,
+    metavar="ENGINE",
+    help="rapidocr (the default), paddleocr, tesseract or file:PATH. Repeat it to fuse several.",
+)
+objects_option = click.option(
+    "--objects", metavar="ENGINE", help="detr (the default), detectron2:MODEL, mmf:DIR, labels or none."
+)
+
+
+def _by_split(
+    _context: click.Context, _option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, list[Path]]:
+    paths: dict[str, list[Path]] = {}
+    for value in values:
+        split, equals, rest = value.partition("=")
+        if not equals or Path(value).exists():
+            split, rest = "all", value
+        path = Path(rest).expanduser()
+        if not split or not rest or not path.exists():
+            raise click.BadParameter(
+                f"{path} does not exist." if split and rest else f"{value} is not SPLIT=PATH."
+            )
+        paths.setdefault(split, []).append(path)
+    return paths
+
+
+@click.command()
+@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--captions", multiple=True, callback=_by_split, metavar="SPLIT=FILE", help="Once for each split."
+)
+@click.option(
+    "--images", multiple=True, callback=_by_split, metavar="[SPLIT=]DIR", help="A folder of images."
+)
+@ocr_option
+@objects_option
+@click.option(
+    "--fasttext", metavar="MODEL", help="A .bin file, a Hugging Face repository or local (the default)."
+)
+@click.option("--from", "shipped", metavar="NAME", help="A shipped manifest: textcaps, coco or vizwiz.")
+@click.option(
+    "--root", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Its data's folder."
+)
+@click.option("--field", metavar="NAME", help="The column with the captions, if its name is unusual.")
+@click.option("--image-field", metavar="NAME", help="The column that names the image, likewise.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing manifest. Shards and runs stay.")
+@json_option
+def init(work: Path, as_json: bool, **choices: Any) -> None:
+    """Describe a data set in WORK/manifest.yaml."""
+    if bool(choices["shipped"]) != bool(choices["root"]):
+        raise click.UsageError("--from and --root go together.")
+    from lstmr.pipeline import work as works
+
+    splits = works.init(work, **choices)
+    if as_json:
+        print_json({"manifest": str(work / works.MANIFEST), "splits": splits})
+    else:
+        sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
+        click.echo(f"Wrote {work / works.MANIFEST} ({sizes} images). Next: lstmr prepare {work}")
+
+
+@click.command()
+@work_argument
+@variant_option
+@ocr_option
+@objects_option
+@click.option("--workers", type=click.IntRange(min=1), help="Local worker processes; one a core by default.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster that can see WORK.")
+@device_option
+@click.option("--dry-run", is_flag=True, help="Only say what is missing.")
+@json_option
+def prepare(work: Path, as_json: bool, **choices: Any) -> None:
+    """Compute the features that WORK lacks.
+
+    --ocr and --objects define a new --variant, which the manifest remembers.
+    """
+    import lstmr
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job scheduler's way to say Ctrl-C.
+    report = lstmr.prepare(work, **choices)
+    if as_json:
+        print_json(report)
+    else:
+        counts = report.get("missing", report["computed"])
+        print_table(["stage", "to compute" if choices["dry_run"] else "computed"], counts.items())
+        if summary := report.get("summary"):
+            click.echo(
+                f"{report['images']} images, {summary['tokens_per_image']:.1f} tokens an image, "
+                f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
+                f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
+                f"{summary['ocrunk']:.1%} <OCRUNK>."
+            )
+    if failed := report["failed"]:
+        click.echo(f"{len(failed)} images failed, and will be tried again next time:", err=True)
+        for failure in failed[:FAILURES_SHOWN]:
+            click.echo(f"  {failure['image_id']}: {failure['reason']}", err=True)
+        if len(failed) > FAILURES_SHOWN:
+            click.echo("  `lstmr status WORK --json` lists them all.", err=True)
+        sys.exit(1)

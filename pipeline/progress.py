@@ -1,0 +1,44 @@
+"""Progress and time left on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+log = logging.getLogger(__name__)
+LINE_EVERY_SECONDS = 30
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the number of images just finished."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    bar = Progress(
+        *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal
+    )
+    task = bar.add_task(title, total=total)
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        bar.advance(task, count)
+        now = time.monotonic()
+        if bar.disable and 0 < done < total and now - last_line > LINE_EVERY_SECONDS:
+            left = timedelta(seconds=round((now - started) / done * (total - done)))
+            log.info(f"{title}: {done}/{total}, {left} left")
+            last_line = now
+
+    bar.start()
+    try:
+        yield advance
+    finally:
+        if not bar.disable:
+            bar.stop()
+    log.info(f"{title}: {done}/{total} in {time.monotonic() - started:.1f} s")

@@ -1,0 +1,106 @@
+"""Hands tasks to Dask's workers, and finds the image at fault when one of them dies."""
+
+import math
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from distributed import Client, Future, KilledWorker, get_worker
+
+from lstmr.manifests.errors import LstmrError
+from lstmr.pipeline.cluster import Admission
+from lstmr.pipeline.store.shard import SHARD_SIZE
+from lstmr.pipeline.tasks import Row, Task, run_task
+
+SLOW_TASK_IMAGES = 16
+MOST_DEATHS_IN_A_ROW = 20
+TRIES_ALONE = 2
+
+
+def _on_worker(task: Task) -> dict[int, str]:
+    return run_task(task, get_worker().state.nthreads)
+
+
+def _chunks(rows: list[Row], slow: bool, workers: int) -> deque[list[Row]]:
+    """Slow tasks shrink towards the end, so that all workers finish together, also on a small data set."""
+    chunks: deque[list[Row]] = deque()
+    start = 0
+    while left := len(rows) - start:
+        size = min(SLOW_TASK_IMAGES, math.ceil(left / (4 * workers))) if slow else min(SHARD_SIZE, left)
+        chunks.append(rows[start : start + size])
+        start += size
+    return chunks
+
+
+class Runner:
+    def __init__(self, client: Client, admission: Admission) -> None:
+        self._client, self._admission = client, admission
+        self._news = threading.Event()
+        admission.workers()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run one function on one worker. Raises KilledWorker if that dies each time."""
+        for _ in range(TRIES_ALONE - 1):
+            with suppress(KilledWorker):
+                return self._result(self._submit(function, *arguments))
+        return self._result(self._submit(function, *arguments))
+
+    def run(self, task: Task, advance: Callable[[int], None], one_process: bool = False) -> dict[int, str]:
+        """Do all of a task's rows; returns the reason for each that failed."""
+        workers = max(1, len(self._admission.workers()))
+        queue = deque([task.rows]) if one_process else _chunks(task.rows, task.phase[0].slow, workers)
+        running: dict[Future, list[Row]] = {}
+        failed: dict[int, str] = {}
+        suspects: list[Row] = []
+        deaths = 0
+        while queue or running:
+            # Two a worker hide the round trip, and keep few images under suspicion when one dies.
+            room = 1 if one_process else 2 * len(self._admission.workers())
+            while queue and len(running) < room:
+                rows = queue.popleft()
+                running[self._submit(_on_worker, replace(task, rows=rows))] = rows
+            self._news.wait(1)  # A second at most, so that workers which join are put to use.
+            self._news.clear()
+            for future in [future for future in running if future.done()]:
+                rows = running.pop(future)
+                try:
+                    failed |= self._result(future)
+                    advance(len(rows))
+                    deaths = 0
+                except KilledWorker:
+                    deaths += 1
+                    if deaths > MOST_DEATHS_IN_A_ROW * workers:
+                        raise LstmrError(
+                            f"Workers keep dying in the stage {task.phase[0].name}, perhaps for want of "
+                            "memory. Try fewer --workers; what is finished is kept."
+                        ) from None
+                    if len(rows) == 1:
+                        suspects += rows
+                    else:
+                        queue.extendleft([rows[len(rows) // 2 :], rows[: len(rows) // 2]])
+        for row in suspects:  # With nothing else running, a death is this image's doing.
+            try:
+                failed |= self.call(_on_worker, replace(task, rows=[row]))
+            except KilledWorker:
+                place = row.sample.item.path or row.sample.item.id
+                failed[row.number] = f"{place} killed its worker in the stage {task.phase[0].name}"
+            advance(1)
+        return failed
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        # Inside a partial, the arguments are spared Dask's search for futures.
+        future = self._client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
+        future.add_done_callback(lambda _: self._news.set())
+        return future
+
+    def _result(self, future: Future) -> Any:
+        try:
+            return future.result()
+        except CancelledError:
+            raise LstmrError("The Dask scheduler has gone. Run again; what is finished is kept.") from None

@@ -1,0 +1,114 @@
+"""How words, regions and captions lie in a record. Part of the store's format."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lstmr.pipeline.geometry import quad_array
+from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions, Size, Word
+from lstmr.pipeline.store.shard import Record
+
+PHOC_BITS = 604
+RELATION_VALUES = 11
+
+
+def _pack_json(value: object) -> np.ndarray:
+    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+
+
+def _unpack_json(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes().decode())
+
+
+def pack_words(words: Sequence[Word]) -> Record:
+    return {
+        "text": _pack_json([word.text for word in words]),
+        "confidence": np.array([word.confidence for word in words], np.float32),  # None becomes NaN.
+        "quad": quad_array(words),
+    }
+
+
+def unpack_texts(record: Record) -> list[str]:
+    return _unpack_json(record["text"])
+
+
+def unpack_words(record: Record) -> list[Word]:
+    return [
+        Word(
+            text,
+            None if math.isnan(confidence) else confidence,
+            None if math.isnan(q[0]) else ((q[0], q[1]), (q[2], q[3]), (q[4], q[5]), (q[6], q[7])),
+        )
+        for text, confidence, q in zip(
+            unpack_texts(record),
+            record["confidence"].tolist(),
+            record["quad"].reshape(-1, 8).tolist(),
+            strict=True,
+        )
+    ]
+
+
+def pack_half(features: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        half = features.astype(np.float16)
+    if not np.isfinite(half).all():
+        raise ValueError("its features are not finite in float16; check the engine's weights and settings")
+    return half
+
+
+def pack_regions(regions: Regions) -> Record:
+    return {
+        "features": pack_half(regions.features),
+        "label": _pack_json(regions.labels),
+        "score": np.asarray([] if regions.scores is None else regions.scores, np.float32),
+        "box": np.asarray([] if regions.boxes is None else regions.boxes, np.float32).reshape(-1, 4),
+    }
+
+
+def unpack_regions(record: Record) -> Regions:
+    scores, boxes = (record[name] if len(record[name]) else None for name in ("score", "box"))
+    return Regions(record["features"], _unpack_json(record["label"]), scores, boxes)
+
+
+def pack_captions(captions: list[list[CaptionWord]]) -> Record:
+    return {"words": _pack_json(captions)}
+
+
+def unpack_captions(record: Record) -> list[list[CaptionWord]]:
+    return [
+        [CaptionWord(word, kind, tuple(matches)) for word, kind, matches in caption]
+        for caption in _unpack_json(record["words"])
+    ]
+
+
+def unpack_features(records: Mapping[str, Record], size: Size | None, layout: Layout) -> Features:
+    """What a network with this layout reads, from one image's records by stage."""
+    tokens = records["tokens"]
+    count = len(tokens["quad"])
+
+    def per_token(stage: str, width: int) -> np.ndarray | None:
+        if not width:
+            return None
+        rows = records[stage]["features"]
+        return rows if len(rows) else np.zeros((count, width), np.float16)
+
+    objects = unpack_regions(records["objects"]) if layout.object_dim else None
+    if objects:
+        objects.features = objects.features.reshape(-1, layout.object_dim)
+    relations = records["relations"]["pairs"]
+    if not len(relations):
+        relations = np.zeros((count * count, RELATION_VALUES), np.float32)
+    return Features(
+        size=size,
+        texts=unpack_texts(tokens),
+        confidences=tokens["confidence"],
+        quads=tokens["quad"],
+        phoc=np.unpackbits(records["phoc"]["bits"], axis=1)[:, :PHOC_BITS],
+        relations=relations.reshape(count, count, RELATION_VALUES),
+        fasttext=per_token("fasttext", layout.fasttext_dim),
+        appearance=per_token("ocr_appearance", layout.appearance_dim),
+        objects=objects,
+    )

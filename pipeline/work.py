@@ -1,0 +1,224 @@
+"""The WORK folder: writing, reading and extending its manifest, and its lock."""
+
+import io
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+from ruamel.yaml import YAML
+
+from lstmr.manifests.errors import InputError, check_format, suggest
+from lstmr.manifests.schema import DEFAULT_VARIANT, FORMAT, EngineSpec, Manifest
+from lstmr.manifests.validation import read_yaml
+from lstmr.pipeline.files import replacing
+from lstmr.pipeline.graph import Engines
+from lstmr.pipeline.readers.dataset import read_dataset
+
+log = logging.getLogger(__name__)
+MANIFEST = "manifest.yaml"
+HEADER = "# Edit freely, then run `lstmr prepare` again. Relative paths start at this folder.\n"
+Paths = Mapping[str, Sequence[Path | str]]
+
+
+def read_manifest(work: Path | str) -> Manifest:
+    path = Path(work) / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{work} has no {MANIFEST}. Make one with `lstmr init {work}`.")
+    data = read_yaml(path)
+    if not isinstance(data, dict):
+        raise InputError(f"{path} must hold keys and values, such as `captions:` and `images:`.")
+    check_format(data.get("format", FORMAT), FORMAT, path)
+    return Manifest.parse(data, path)
+
+
+@contextmanager
+def locked(work: Path) -> Iterator[None]:
+    """One writer at a time. The system frees the lock of a killed process."""
+    lock = FileLock(work / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info(f"Another lstmr is writing to {work}. Waiting for it.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def init(
+    work: Path | str,
+    *,
+    captions: Paths | None = None,
+    images: Paths | None = None,
+    ocr: Sequence[str] = (),
+    objects: str | None = None,
+    fasttext: str | None = None,
+    shipped: str | None = None,
+    root: Path | None = None,
+    field: str | None = None,
+    image_field: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, int]:
+    """Write the manifest, once its files and engines have been checked. Returns the size of each split."""
+    work = Path(work).resolve()
+    data = _shipped_manifest(shipped, root or Path(), work) if shipped else {"captions": {}, "images": {}}
+    for section, key, given in (("captions", "files", captions), ("images", "folders", images)):
+        if given:
+            data[section][key] = {split: [_stored(path, work) for path in given[split]] for split in given}
+    data["captions"] |= {key: name for key, name in (("field", field), ("image_field", image_field)) if name}
+    if not data["captions"].get("files") and not data["images"].get("folders"):
+        raise InputError("Give --captions SPLIT=FILE, --images DIR, or --from with a shipped data set.")
+    if ocr:
+        data["ocr"] = {}
+        for text in ocr:
+            _source_name(data["ocr"], text, work)
+    if objects:
+        data["objects"] = _typed_spec(objects, work)
+    if fasttext:
+        data["fasttext"] = None if fasttext == "local" else _path_or_name(fasttext, work)
+    manifest = Manifest.parse(data, "init")
+    Engines.of(manifest, DEFAULT_VARIANT).check_names(work)
+    items = read_dataset(manifest, work)
+    if "objects" not in data and not any(item.path for item in items):
+        manifest.objects = EngineSpec(engine="labels" if any(item.labels for item in items) else "none")
+        log.info(f"There are no pixels for a detector, so objects are `{manifest.objects}`.")
+    engines = Engines.of(manifest, DEFAULT_VARIANT)
+    engines.check_pixels(items)
+    for path in engines.ocr_files(work).values():
+        if not path.exists():
+            raise InputError(f"The OCR source {path} does not exist.")
+    if (work / MANIFEST).exists() and not overwrite:
+        if not _same_choices(read_manifest(work), manifest):
+            raise InputError(f"{work / MANIFEST} exists and says otherwise. Edit it, or pass --overwrite.")
+    else:
+        with replacing(work / MANIFEST) as temporary:
+            temporary.write_text(HEADER + _to_yaml(manifest), encoding="utf-8")
+    splits = [item.split for item in items]
+    return {split: splits.count(split) for split in dict.fromkeys(splits)}
+
+
+def _same_choices(existing: Manifest, new: Manifest) -> bool:
+    """Variants that were added since do not count."""
+    ocr = {name: existing.ocr[name] for name in existing.variants[DEFAULT_VARIANT].ocr}
+    variants = {DEFAULT_VARIANT: existing.variants[DEFAULT_VARIANT]}
+    return existing.model_copy(update={"ocr": ocr, "variants": variants}).model_dump() == new.model_dump()
+
+
+def _to_yaml(manifest: Manifest) -> str:
+    data = manifest.model_dump()
+    data["ocr"] = {name: _short(spec) for name, spec in manifest.ocr.items()}
+    data["objects"] = _short(manifest.objects)
+    data["variants"] = {name: {"ocr": variant.ocr} for name, variant in manifest.variants.items()}
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def _short(spec: EngineSpec) -> object:
+    return spec.model_dump() if spec.options else str(spec)
+
+
+def _stored(path: Path | str, work: Path) -> str:
+    """Relative inside WORK and absolute outside it, so that WORK can move."""
+    absolute = Path(path).expanduser().absolute()
+    absolute = absolute.parent.resolve() / absolute.name if absolute.name != ".." else absolute.resolve()
+    return str(absolute.relative_to(work) if absolute.is_relative_to(work) else absolute)
+
+
+def _path_or_name(text: str, work: Path) -> str:
+    return _stored(text, work) if os.path.lexists(Path(text).expanduser()) else text
+
+
+def _typed_spec(text: str, work: Path) -> str:
+    """An engine as typed on the command line, where paths start at the current folder."""
+    spec = EngineSpec.parse(text, text)
+    if spec.argument:
+        spec.argument = (_stored if spec.engine in ("file", "mmf") else _path_or_name)(spec.argument, work)
+    return str(spec)
+
+
+def _source_name(sources: dict[str, Any], text: str, work: Path) -> str:
+    """The name of an OCR source, which is added to `sources` if it is new."""
+    if text in sources and EngineSpec.parse(sources[text], text).engine != text:
+        return text
+    spec = EngineSpec.parse(typed := _typed_spec(text, work), text)
+    for name, known in sources.items():
+        if str(EngineSpec.parse(known, name)) == typed:
+            return name
+    detail = re.sub(r"[^\w.+-]+", "-", Path(spec.argument or "").stem)[:40]
+    stem = detail if spec.engine == "file" else f"{spec.engine}-{detail}"
+    stem = re.sub(r"[^\w.+-]+", "-", stem).strip(".+-") or "ocr"
+    name = next(
+        name for n in range(1, len(sources) + 2) if (name := f"{stem}-{n}" if n > 1 else stem) not in sources
+    )
+    sources[name] = typed
+    return name
+
+
+def shipped_names() -> list[str]:
+    return sorted(Path(entry.name).stem for entry in (files("lstmr.manifests") / "datasets").iterdir())
+
+
+def _shipped_manifest(name: str, root: Path, work: Path) -> dict[str, Any]:
+    if name not in shipped_names():
+        raise InputError(f'No manifest "{name}" ships with lstmr. {suggest(name, shipped_names())}')
+
+    def rooted(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: rooted(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [rooted(each) for each in value]
+        return value.replace("$ROOT", _stored(root, work)) if isinstance(value, str) else value
+
+    return rooted(yaml.safe_load((files("lstmr.manifests") / "datasets" / f"{name}.yaml").read_bytes()))
+
+
+def with_variant(
+    manifest: Manifest, work: Path, name: str, ocr: Sequence[str], objects: str | None
+) -> Manifest:
+    """The manifest with one more variant. An existing variant is never redefined."""
+    if not ocr and not objects:
+        return manifest
+    data = manifest.model_dump()
+    known = data["variants"].get(name)
+    sources = list(dict.fromkeys(_source_name(data["ocr"], text, work) for text in ocr))
+    detector = _typed_spec(objects, work) if objects else None
+    if known is None:
+        data["variants"][name] = {
+            "ocr": sources or data["variants"][DEFAULT_VARIANT]["ocr"],
+            "objects": detector,
+        }
+        return Manifest.parse(data, "--variant")
+    current = str(manifest.variants[name].objects or manifest.objects)
+    if (sources or known["ocr"]) != known["ocr"] or (detector or current) != current:
+        raise InputError(
+            f'The variant "{name}" already uses {", ".join(known["ocr"])} and {current}. '
+            f"Choose a new name with --variant, or edit {work / MANIFEST}."
+        )
+    return manifest
+
+
+def save_variant(manifest: Manifest, work: Path, name: str) -> None:
+    """Add a variant to the file, and keep the user's comments and order."""
+    before = read_manifest(work)
+    if name in before.variants:
+        return
+    editor = YAML()
+    editor.width, editor.preserve_quotes = 1000, True
+    data = editor.load((work / MANIFEST).read_bytes())
+    variant = manifest.variants[name]
+    sources, variants = data.setdefault("ocr", {}), data.setdefault("variants", {})
+    # Left unsaid, the default variant would take in the new sources.
+    variants.setdefault(DEFAULT_VARIANT, {"ocr": list(before.variants[DEFAULT_VARIANT].ocr)})
+    for source, spec in manifest.ocr.items():
+        sources.setdefault(source, _short(spec))
+    variants[name] = {"ocr": variant.ocr} | ({"objects": _short(variant.objects)} if variant.objects else {})
+    editor.dump(data, buffer := io.BytesIO())
+    with replacing(work / MANIFEST) as temporary:
+        temporary.write_bytes(buffer.getvalue())
