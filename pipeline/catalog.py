@@ -13,6 +13,7 @@ from lstmr.pipeline import stages
 from lstmr.pipeline.files import hash_bytes, hash_file, hash_value
 from lstmr.pipeline.graph import Engines
 from lstmr.pipeline.images import image_size
+from lstmr.pipeline.mmf.features import MmfFeatures
 from lstmr.pipeline.ocr_files.source import OcrRecord, read_ocr_source
 from lstmr.pipeline.progress import progress_bar
 from lstmr.pipeline.readers.captions import read_captions
@@ -74,7 +75,7 @@ class Catalog:
         if engines.objects.engine == "labels":
             self.columns[stages.CLASS_NAMES] = [_digest(str(item.id), item.labels) for item in self.items]
         elif engines.objects.engine == "mmf":
-            self.columns[stages.MMF_FILES] = list(self._mmf_digests(engines.mmf_files(work)))
+            self.columns[stages.MMF_FILES] = list(self._mmf_digests(MmfFeatures(engines.objects, work)))
         for row, reason in list(self.failed.items()):
             self.fail(row, reason)
 
@@ -179,7 +180,7 @@ class Catalog:
             memo.save()
         return facts
 
-    def _mmf_digests(self, files: Any) -> Iterator[str | None]:
+    def _mmf_digests(self, files: MmfFeatures) -> Iterator[str | None]:
         for row, item in enumerate(self.items):
             try:
                 yield _digest(str(item.id), files.digest(item))

@@ -11,6 +11,7 @@ from lstmr.pipeline import stages
 from lstmr.pipeline.engines.base import Engine
 from lstmr.pipeline.engines.registry import object_engine, ocr_engine
 from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.mmf.features import MmfFeatures
 from lstmr.pipeline.planner import Node
 from lstmr.pipeline.records import Item
 from lstmr.pipeline.stages import Stage
@@ -42,11 +43,6 @@ class Engines(Strict):
         if not all(files.values()):
             raise InputError("The OCR engine `file` needs a path: file:PATH.")
         return {name: base / Path(str(argument)).expanduser() for name, argument in files.items()}
-
-    def mmf_files(self, base: Path) -> Any:
-        from lstmr.pipeline.mmf.features import MmfFeatures
-
-        return MmfFeatures(self.objects, base)
 
     def check_pixels(self, items: Sequence[Item]) -> None:
         needing = [
@@ -87,8 +83,11 @@ def build_phases(engines: Engines, base: Path) -> list[Phase]:
     if engines.objects.engine == "labels":
         words.append(stages.LabelObjects(settings={"engine": "labels"}))
     elif engines.objects.engine == "mmf":
-        files = engines.mmf_files(base)
-        visual = [stages.MmfObjects(files), *([stages.MmfAppearance(files)] if files.has_ocr else [])]
+        files = MmfFeatures(engines.objects, base)
+        visual = [
+            stages.MmfObjects(files),
+            *([stages.MmfAppearance(files, sources[0])] if files.has_ocr else []),
+        ]
     elif engines.objects.engine != "none":
         detector = object_engine(engines.objects, base)
         settings = _settings(engines.objects, detector)

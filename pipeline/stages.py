@@ -13,6 +13,7 @@ from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.fusion import fuse
 from lstmr.pipeline.geometry import relations_batch
 from lstmr.pipeline.images import open_image
+from lstmr.pipeline.mmf.features import MmfFeatures
 from lstmr.pipeline.phoc import packed_phoc
 from lstmr.pipeline.records import Item, Regions, Size
 from lstmr.pipeline.store import codec
@@ -193,27 +194,30 @@ class DetectedObjects(Stage):
         return [codec.pack_regions(sample.regions) for sample in samples if sample.regions]
 
 
-class MmfStage(Stage):
-    def __init__(self, files: Any) -> None:
-        super().__init__(settings={"engine": "mmf"})
-        self.files = files
-
-
-class MmfObjects(MmfStage):
+class MmfObjects(Stage):
     name = "objects"
     inputs = (MMF_FILES,)
+
+    def __init__(self, files: MmfFeatures) -> None:
+        super().__init__(settings={"engine": "mmf"})
+        self.files = files
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         return [codec.pack_regions(self.files.regions(sample.item)) for sample in samples]
 
 
-class MmfAppearance(MmfStage):
+class MmfAppearance(Stage):
     name = "ocr_appearance"
-    inputs = (MMF_FILES, "tokens")
+
+    def __init__(self, files: MmfFeatures, imdb: Stage) -> None:
+        """`imdb` lists the words in the order of the features' rows."""
+        super().__init__(settings={"engine": "mmf"})
+        self.files, self.inputs = files, (MMF_FILES, "tokens", imdb.name)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        rows = (
-            self.files.appearance(sample.item, codec.unpack_words(sample.records["tokens"]), sample.size)
-            for sample in samples
-        )
-        return [{"features": codec.pack_half(features)} for features in rows]
+        records = []
+        for sample in samples:
+            tokens, listed = (codec.unpack_words(sample.records[name]) for name in self.inputs[1:])
+            features = self.files.appearance(sample.item, tokens, sample.size, listed)
+            records.append({"features": codec.pack_half(features)})
+        return records

@@ -1,0 +1,164 @@
+"""Captions for new images, with nothing but a run's folder."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Literal, Self, overload
+
+from PIL.Image import Image
+
+from lstmr.manifests.errors import InputError
+from lstmr.model.run import Run
+from lstmr.model.writing import Emitted, plain, spell, written
+from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.extract import Extractor
+from lstmr.pipeline.images import open_image, upright
+from lstmr.pipeline.readers.folders import walk
+from lstmr.pipeline.readers.names import without_image_suffix
+from lstmr.pipeline.records import Quad, Regions, Word
+from lstmr.pipeline.stages import Sample
+from lstmr.pipeline.store.codec import unpack_words
+from lstmr.pipeline.tasks import GPU_BATCH
+
+log = logging.getLogger(__name__)
+Source = str | PathLike[str] | Image
+
+
+@dataclass(frozen=True)
+class CaptionedWord:
+    text: str
+    source: Literal["vocabulary", "ocr"]
+    quad: Quad | None  # Of the token that it was copied from.
+
+
+@dataclass(frozen=True)
+class Caption:
+    image: str | None  # Its path; None for a Pillow image.
+    caption: str
+    words: list[CaptionedWord]
+    tokens: list[Word] = field(repr=False)  # All that the OCR read.
+    _source: Path | Image = field(repr=False, compare=False)
+    _regions: Regions | None = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.caption
+
+    def plot(self) -> Image:
+        """The image with its tokens, its confident objects and the order of copying."""
+        from lstmr.model.report.plot import plot
+
+        picture = upright(self._source) if isinstance(self._source, Image) else open_image(self._source)
+        path = [word.quad for word in self.words if word.quad]
+        return plot(picture, picture.size, self.tokens, self._regions, path, self.caption)
+
+
+class Captioner:
+    def __init__(self, run: Run, extractor: Extractor) -> None:
+        self._run, self._extractor = run, extractor
+
+    @classmethod
+    def load(cls, run: str | PathLike[str], *, device: str = "auto", ocr: Sequence[str] = ()) -> Self:
+        """Load the network and the engines that it was trained on; `ocr` names other OCR engines."""
+        loaded = Run.load(Path(run), device)
+        return cls(
+            loaded, Extractor(Path(run), resolve_device(device), [ocr] if isinstance(ocr, str) else ocr)
+        )
+
+    @overload
+    def __call__(self, images: Source, *, labels: Sequence[str] = ..., as_scored: bool = ...) -> Caption: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(
+        self,
+        images: Iterable[Source],
+        *,
+        labels: Sequence[str] = ...,
+        as_scored: bool = ...,
+        on_error: Callable[[InputError], None] | None = ...,
+    ) -> list[Caption]: ...
+
+    def __call__(
+        self,
+        images: Source | Iterable[Source],
+        *,
+        labels: Sequence[str] = (),
+        as_scored: bool = False,
+        on_error: Callable[[InputError], None] | None = None,
+    ) -> Caption | list[Caption]:
+        """Caption one image, or a list of images and folders.
+
+        `labels` are class names, for a run that was trained on them. `as_scored` gives lower case and no
+        full stop. An unreadable image raises InputError, or is passed to `on_error` and left out.
+        """
+        if isinstance(images, str | PathLike | Image):
+            if not isinstance(images, Image) and Path(images).is_dir():
+                raise InputError(f"{images} is a folder. Pass it in a list to get a list of captions.")
+            return self([images], labels=labels, as_scored=as_scored)[0]
+        if self._extractor.takes_labels and not labels:
+            log.warning(
+                "This run was trained on class names and is given none (--label), so it sees no objects."
+            )
+        elif labels and not self._extractor.takes_labels:
+            raise InputError("This run was not trained on class names, so it cannot use --label.")
+        sources = [each for image in images for each in _expand(image)]
+        ids = [_image_id(source, number) for number, source in enumerate(sources)]
+        files = self._extractor.read_ocr_files(ids) if ids else {}
+        captions = []
+        for start in range(0, len(sources), GPU_BATCH):
+            batch: list[tuple[Path | Image, Sample]] = []
+            for number in range(start, min(start + GPU_BATCH, len(sources))):
+                try:
+                    batch.append(
+                        (sources[number], self._extractor.sample(sources[number], ids[number], labels, files))
+                    )
+                except InputError as error:
+                    if on_error is None:
+                        raise
+                    on_error(error)
+            features = self._extractor.features([sample for _, sample in batch]) if batch else []
+            for (source, sample), seen, words in zip(
+                batch, features, self._run.caption(features), strict=True
+            ):
+                captions.append(_describe(source, sample, seen.objects, words, as_scored))
+        return captions
+
+
+def _expand(image: Source) -> list[Path | Image]:
+    if isinstance(image, Image):
+        return [image]
+    if not (path := Path(image)).is_dir():
+        return [path]
+    names = [name for name in walk(str(path)) if without_image_suffix(name) != name]
+    if not names:
+        raise InputError(f"There are no images in {path}.")
+    return [path / name for name in names]
+
+
+def _image_id(source: Path | Image, number: int) -> str:
+    """The name by which an OCR file would know the image."""
+    name = str(getattr(source, "filename", "") if isinstance(source, Image) else source)
+    return without_image_suffix(name) if name else f"image {number}"
+
+
+def _describe(
+    source: Path | Image, sample: Sample, regions: Regions | None, words: list[Emitted], as_scored: bool
+) -> Caption:
+    tokens = unpack_words(sample.records["tokens"])
+    texts = [token.text for token in tokens]
+    spelt = [word.text for word in words] if as_scored else spell(words, texts)
+    return Caption(
+        None if isinstance(source, Image) else str(source),
+        plain(words) if as_scored else written(words, texts),
+        [
+            CaptionedWord(text, "vocabulary", None)
+            if word.token is None
+            else CaptionedWord(text, "ocr", tokens[word.token].quad)
+            for word, text in zip(words, spelt, strict=True)
+        ],
+        tokens,
+        source,
+        # Without the features, which would take 0.4 MB a caption.
+        regions and Regions(regions.features[:, :0].copy(), regions.labels, regions.scores, regions.boxes),
+    )
