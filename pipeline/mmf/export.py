@@ -147,7 +147,8 @@ def _imdbs(
     bare = [image | {"caption_id": next(caption_ids)} for image in images if not image["reference_strs"]]
     if rows and bare:
         log.warning(
-            f"{len(bare)} images of {split} have no caption. MMF cannot batch them with the rest, so the imdb leaves them out."
+            f"{len(bare)} images of {split} have no caption. "
+            "MMF cannot batch them with the rest, so the imdb leaves them out."
         )
     name = feature_name(split).replace("/", "%2F")
     yield f"imdb_{name}.npy", rows or bare

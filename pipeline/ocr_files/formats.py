@@ -16,8 +16,9 @@ from lstmr.pipeline.readers.text_files import JSON_LINES, first_line, read_json
 class UnknownFormatError(InputError):
     def __init__(self, path: Path, start: object) -> None:
         super().__init__(
-            f"{path} is in none of the OCR formats that lstmr reads (it has {start!r:.100}). They are Rosetta, "
-            "MMF's imdb, Google Vision, Azure Read, Textract, hOCR, ICDAR, PaddleOCR's Label.txt and JSON Lines "
+            f"{path} is in none of the OCR formats that lstmr reads (it has {start!r:.100}).\n"
+            "They are Rosetta, MMF's imdb, Google Vision, Azure Read, Textract, hOCR, ICDAR, "
+            "PaddleOCR's Label.txt, and JSON Lines "
             'like {"image_id": "a", "words": [{"text": "STOP", "box": [10, 20, 90, 50]}]}.'
         )
 

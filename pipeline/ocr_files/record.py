@@ -58,8 +58,8 @@ class OcrRecord:
         x, y = width / frame_width, height / frame_height
         if max(x / y, y / x) > 1.1 and abs(np.log(width * frame_width / (height * frame_height))) < 0.02:
             raise InputError(
-                f"{self.place}: the boxes lie on a picture of {frame_width}×{frame_height}, but upright it is "
-                f"{width}×{height}. Run the OCR on the upright picture."
+                f"{self.place}: the boxes lie on a picture of {frame_width}×{frame_height}, "
+                f"but upright it is {width}×{height}. Run the OCR on the upright picture."
             )
         return size if self.fractions else (x, y)
 

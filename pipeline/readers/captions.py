@@ -7,16 +7,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.pipeline.readers.layouts import read_rows
-from lstmr.pipeline.readers.names import ids_of_files
-from lstmr.pipeline.readers.tables import column_key
-from lstmr.pipeline.readers.text_files import as_id, as_text, check_size, read_lines
+from lstmr.pipeline.readers.names import SPLIT_NAMES, ids_of_files
+from lstmr.pipeline.readers.tables import SENTENCES, column_key
+from lstmr.pipeline.readers.text_files import MAX_CAPTION, as_id, as_text
 from lstmr.pipeline.records import Item
-
-MAX_CAPTION = 100_000  # characters
-MAX_TEXT_FILE_MB = 1
 
 # Column keys, the likeliest first.
 IDS = ("imageid", "imgid", "photoid")
@@ -24,21 +23,7 @@ FILES = (
     *("filename", "imagepath", "filepath", "image", "imagefile", "imagefilename", "imagename"),
     *("file", "path", "img", "photo", "picture"),
 )
-CAPTIONS = (
-    *("captionstr", "caption", "captions", "text", "sentence", "sentences", "description", "comment", "raw"),
-    "referencestrs",
-)
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "restval": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
+CAPTIONS = (*SENTENCES, "raw", "referencestrs")
 
 
 class Columns(NamedTuple):
@@ -84,12 +69,6 @@ def read_captions(
 def read_references(path: Path | str, split: str = ALL_SPLITS) -> dict[str, list[str]]:
     """The captions by str(id), as they were written. Images without any are left out."""
     return {str(item.id): list(item.captions) for item in read_captions(path, split) if item.captions}
-
-
-def read_caption_lines(path: Path) -> tuple[str, ...]:
-    """The .txt beside an image holds one caption a line."""
-    check_size(path, MAX_TEXT_FILE_MB)
-    return _texts(list(read_lines(path)), path)
 
 
 def _columns(names: Iterable[Any], field: str | None, image_field: str | None) -> Columns:
@@ -151,14 +130,12 @@ def _read_row(row: dict[str, Any], columns: Columns, place: str, split: str, fie
 
 
 def _texts(value: Any, place: object, what: str = "caption") -> tuple[str, ...]:
-    values = value if isinstance(value, list | tuple) else [value]
-    # pandas writes an empty cell as NaN, which differs from itself.
-    texts = [
-        as_text(each, place, what, MAX_CAPTION).strip()
-        for each in values
-        if each is not None and each == each
-    ]
-    return tuple(filter(None, texts))
+    values = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    # pandas writes an empty cell as NaN.
+    present = (
+        each for each in values if not (each is None or (isinstance(each, float) and math.isnan(each)))
+    )
+    return tuple(filter(None, (as_text(each, place, what, MAX_CAPTION).strip() for each in present)))
 
 
 def _pixels(value: Any) -> int | None:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import ALL_SPLITS, Manifest
-from lstmr.pipeline.readers.captions import SPLIT_NAMES, read_caption_lines, read_captions
-from lstmr.pipeline.readers.folders import walk
-from lstmr.pipeline.readers.names import ids_of_files, match_names, without_image_suffix
+from lstmr.pipeline.readers.captions import read_captions
+from lstmr.pipeline.readers.folders import folder_items, images_in, walk
+from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.rotations import read_rotations
 from lstmr.pipeline.records import Item
 
@@ -27,7 +27,7 @@ def read_dataset(manifest: Manifest, work: Path, parse: Parser = read_captions) 
         for name in names:
             path = _absolute(work, name)
             if not path.exists():
-                raise InputError(f"{path} does not exist. Correct its path in manifest.yaml.")
+                raise InputError(f"{path} does not exist. Correct the path.")
             items += folders.locate(
                 parse(path, split, manifest.captions.field, manifest.captions.image_field), path
             )
@@ -47,14 +47,15 @@ def read_dataset(manifest: Manifest, work: Path, parse: Parser = read_captions) 
 
 
 def _absolute(work: Path, name: str) -> Path:
-    return (work / Path(name).expanduser()).resolve()
+    # A link keeps its name: in Hugging Face's cache, metadata.jsonl leads to a file without a suffix.
+    return (work / Path(name).expanduser()).absolute()
 
 
 class _Folders:
     def __init__(self, manifest: Manifest, work: Path) -> None:
         self.work = str(work)
         self.by_split = {
-            split: list(dict.fromkeys(str(_absolute(work, name)) for name in names))
+            split: list(dict.fromkeys(str(_absolute(work, name).resolve()) for name in names))
             for split, names in manifest.images.folders.items()
         }
         self.listings: dict[str, list[str]] = {}
@@ -66,12 +67,7 @@ class _Folders:
 
     def images(self, folders: list[str]) -> dict[str, str]:
         """Paths by relative name. A name that two folders hold starts where their paths part."""
-        found = [
-            (name, f"{folder}/{name}")
-            for folder in folders
-            for name in self.listing(folder)
-            if without_image_suffix(name) != name
-        ]
+        found = [pair for folder in folders for pair in images_in(folder, self.listing(folder))]
         if len(paths := dict(found)) == len(found):
             return paths
         counts, common = Counter(name for name, _ in found), os.path.commonpath(folders).rstrip("/")
@@ -84,6 +80,8 @@ class _Folders:
             tiers = [self.by_split.get(split, []), self.by_split.get(ALL_SPLITS, [])]
             if source.stem.lower() == "metadata":  # Hugging Face names files relative to this one.
                 tiers.insert(0, [str(source.parent)])
+            elif source.is_dir():
+                tiers.insert(0, [str(source)])
             missing = {item.file or str(item.id) for item in items if item.split == split}
             paths[split] = found = {}
             for folders in filter(None, tiers):
@@ -103,19 +101,8 @@ class _Folders:
         images = self.images(folders)
         if not images:
             raise InputError(f"There are no images in {', '.join(folders)}.")
-        texts = {
-            f"{folder}/{name[:-4]}": f"{folder}/{name}"
-            for folder in folders
-            for name in self.listing(folder)
-            if name[-4:].lower() == ".txt"
-        }
-        items = []
-        for name, image_id in ids_of_files(images).items():
-            path = images[name]
-            text = texts.get(path) or texts.get(without_image_suffix(path))
-            own = SPLIT_NAMES.get(name.partition("/")[0].lower(), "train") if split == ALL_SPLITS else split
-            items.append(Item(image_id, own, read_caption_lines(Path(text)) if text else (), name, path))
-        return items
+        items = folder_items(images, {folder: self.listing(folder) for folder in folders})
+        return [item if split == ALL_SPLITS else item._replace(split=split) for item in items]
 
 
 def _each_once(items: list[Item]) -> list[Item]:

@@ -2,8 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.names import SPLIT_NAMES, ids_of_files, without_image_suffix
+from lstmr.pipeline.readers.text_files import MAX_CAPTION, check_size, read_lines
+from lstmr.pipeline.records import Item
+
+MAX_TEXT_FILE_MB = 1
 
 
 def walk(folder: str, skip: str = "") -> list[str]:
@@ -27,4 +33,26 @@ def walk(folder: str, skip: str = "") -> list[str]:
     try:
         return sorted(visit(folder, ""))
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{folder} is not a folder. Correct its path in manifest.yaml.") from None
+        raise InputError(f"{folder} is not a folder. Correct the path.") from None
+
+
+def images_in(folder: str, files: list[str]) -> list[tuple[str, str]]:
+    """The name and the path of each image among a folder's files."""
+    return [(name, f"{folder}/{name}") for name in files if without_image_suffix(name) != name]
+
+
+def folder_items(images: dict[str, str], listings: dict[str, list[str]]) -> Iterator[Item]:
+    """Images, with one caption a line from the .txt beside each. A top folder like `val` is their split."""
+    texts = {
+        f"{folder}/{name[:-4]}": Path(folder, name)
+        for folder, names in listings.items()
+        for name in names
+        if name[-4:].lower() == ".txt"
+    }
+    for name, image_id in ids_of_files(images).items():
+        path = images[name]
+        captions: tuple[str, ...] = ()
+        if text := texts.get(path) or texts.get(without_image_suffix(path)):
+            check_size(text, MAX_TEXT_FILE_MB)
+            captions = tuple(filter(None, map(str.strip, read_lines(text, MAX_CAPTION))))
+        yield Item(image_id, SPLIT_NAMES.get(name.partition("/")[0].lower(), "train"), captions, name, path)

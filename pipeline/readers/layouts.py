@@ -6,6 +6,7 @@ from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.mmf.pickles import read_imdb
+from lstmr.pipeline.readers.folders import folder_items, images_in, walk
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.tables import read_table
 from lstmr.pipeline.readers.text_files import JSON_LINES, as_id, first_line, read_json
@@ -16,7 +17,7 @@ Rows = Iterator[tuple[str, dict[str, Any]]]  # Each with its place in the file.
 def read_rows(path: Path, header_fit: Callable[[list[str]], int]) -> Rows:
     suffix = path.suffix.lower()
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give images that each have a .txt beside them as --images.")
+        return _folder_rows(str(path))
     if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".zip", ".gz"):
         raise InputError(f"{path}: {suffix} files are not read. Give the captions as CSV or JSON.")
     if suffix == ".npy":
@@ -25,6 +26,12 @@ def read_rows(path: Path, header_fit: Callable[[list[str]], int]) -> Rows:
         return _json_rows(read_json(path), path)
     expected = 'a column for the image. Add one, such as "image,caption", or set captions.image_field'
     return ((f"{path}, line {line}", row) for line, row in read_table(path, header_fit, expected))
+
+
+def _folder_rows(folder: str) -> Rows:
+    files = walk(folder)
+    for item in folder_items(dict(images_in(folder, files)), {folder: files}):
+        yield folder, {"file_name": item.file, "split": item.split, "caption": item.captions}
 
 
 def _json_rows(value: Any, path: Path) -> Rows:

@@ -6,25 +6,15 @@ from collections.abc import Callable, Iterable
 
 from lstmr.manifests.errors import InputError
 
-IMAGE_SUFFIXES = frozenset(
-    [
-        "avif",
-        "bmp",
-        "gif",
-        "heic",
-        "jfif",
-        "jp2",
-        "jpe",
-        "jpeg",
-        "jpg",
-        "pgm",
-        "png",
-        "ppm",
-        "tif",
-        "tiff",
-        "webp",
-    ]
-)
+IMAGE_SUFFIXES = {
+    *("jpg", "jpeg", "jpe", "jfif", "jp2", "png", "webp", "avif", "heic"),
+    *("tif", "tiff", "bmp", "gif", "pgm", "ppm"),
+}
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 def without_image_suffix(name: str) -> str:

@@ -1,6 +1,7 @@
 """CSV and TSV files as spreadsheets save them."""
 
 import csv
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
@@ -12,6 +13,7 @@ from lstmr.pipeline.readers.text_files import read_lines
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 50  # lines
 MAX_LINE = 10**6
+SENTENCES = ("captionstr", "caption", "captions", "text", "sentence", "sentences", "description", "comment")
 
 
 @lru_cache(maxsize=1024)
@@ -30,7 +32,16 @@ def read_table(
     lines = read_lines(path, MAX_LINE)
     top = list(islice(lines, HEADER_WITHIN))
     start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
-    reader = csv.reader(chain(top[start:], lines), delimiter=delimiter, strict=True)
+    gap = " " * (f"{delimiter} " in top[start])
+    # Many programs write TSV without quoting, and a caption may well start with a quote.
+    quoting = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted_tsv(path) else csv.QUOTE_MINIMAL
+    reader = csv.reader(
+        chain(top[start:], lines),
+        delimiter=delimiter,
+        strict=True,
+        skipinitialspace=bool(gap),
+        quoting=quoting,
+    )
     line = start + 1
     try:
         names = _trimmed(next(reader))
@@ -38,15 +49,25 @@ def read_table(
         line += 1
         for cells in reader:
             if _trimmed(cells) and cells != names:
-                # Cells past the header's end come from a last column that was typed without quotes.
+                # Cells past the header's end come from a sentence that was typed without quotes.
+                if len(cells) > len(header) and column_key(header[-1]) not in SENTENCES:
+                    raise csv.Error(f"{len(cells)} cells under a header of {len(header)}")
                 row = dict(zip_longest(header[:-1], cells[: len(header) - 1], fillvalue=""))
-                yield line, {**row, header[-1]: delimiter.join(cells[len(header) - 1 :])}
+                yield line, {**row, header[-1]: (delimiter + gap).join(cells[len(header) - 1 :])}
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {line}: {error}. A cell that starts with a quote must end with one, "
-            'and quotes inside it are doubled: """Stop"" on a sign".'
+            f"{path}, line {line}: {error}. Put quotes around a cell that holds {delimiter!r} or a quote, "
+            'and double the quotes inside it: """Stop"" on a sign".'
         ) from None
+
+
+def _is_quoted_tsv(path: Path) -> bool:
+    try:
+        deque(csv.reader(read_lines(path, MAX_LINE), delimiter="\t", strict=True), maxlen=0)
+    except csv.Error:
+        return False
+    return True
 
 
 def _trimmed(cells: list[str]) -> list[str]:

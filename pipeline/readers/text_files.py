@@ -10,6 +10,7 @@ from lstmr.manifests.errors import InputError
 
 MAX_FILE_MB = 500
 MAX_LINE = 20_000_000  # characters
+MAX_CAPTION = 100_000
 JSON_LINES = (".jsonl", ".ndjson")
 
 

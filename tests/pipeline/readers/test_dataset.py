@@ -1,0 +1,177 @@
+import logging
+import unicodedata
+
+import pytest
+
+from lstmr.manifests.errors import InputError
+from lstmr.manifests.schema import Manifest
+from lstmr.pipeline.readers.dataset import read_dataset
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """Writes the files, and reads a manifest of them. Paths come back relative."""
+    monkeypatch.setattr(logging.getLogger("lstmr"), "propagate", True)
+
+    def read(files, captions=None, rotations=(), **folders):
+        for name, text in (files if isinstance(files, dict) else dict.fromkeys(files, "")).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+        data = {
+            "captions": {"files": captions or {}},
+            "images": {"folders": folders, "rotations": list(rotations)},
+        }
+        items = read_dataset(Manifest.parse(data, "manifest"), tmp_path)
+        return [item._replace(path=item.path and item.path.removeprefix(f"{tmp_path}/")) for item in items]
+
+    return read
+
+
+def table(*images, column="image"):
+    return f"{column},caption\n" + "".join(f"{image},about {image}\n" for image in images)
+
+
+def paths(items):
+    return {item.id: item.path for item in items}
+
+
+def splits(items):
+    return {item.id: item.split for item in items}
+
+
+def test_real_photos_are_found(shared):
+    manifest = {
+        "captions": {
+            "files": {"train": "textcaps_photos/captions.json", "val": "coco_mini/captions_val2017.json"}
+        },
+        "images": {
+            "folders": {
+                "train": "textcaps_photos/images",
+                "all": ["coco_mini/train2017", "coco_mini/val2017"],
+            }
+        },
+    }
+    found = {item.path for item in read_dataset(Manifest.parse(manifest, "manifest"), shared)}
+    photos = [*shared.glob("textcaps_photos/images/*"), *shared.glob("coco_mini/val2017/*")]
+    assert found == {str(photo.resolve()) for photo in photos}
+
+
+def test_a_folder_alone(read):
+    junk = ["p/.DS_Store", "p/._a.1.jpg", "p/__MACOSX/x.jpg", "p/.cache/y.png", "p/notes.pdf"]
+    images = [
+        "p/a.1.jpg",
+        "p/a.2.JPG",
+        "p/x/same.png",
+        "p/y/same.png",
+        "p/twin.jpg",
+        "p/twin.png",
+        "p/val/é b.webp",
+    ]
+    items = read(junk + images, all="p")
+    assert list(paths(items)) == ["a.1", "a.2", "twin.jpg", "twin.png", "val/é b", "x/same", "y/same"]
+    assert [item.id for item in items if item.split != "train"] == ["val/é b"]
+
+
+def test_text_beside_an_image_is_its_captions(read):
+    files = {
+        "p/a.jpg": "",
+        "p/a.TXT": "\ufeffOne\r\n\r\nTwo",
+        "p/b.jpg": "",
+        "p/b.jpg.txt": "Three",
+        "p/c.jpg": "",
+    }
+    assert [item.captions for item in read(files, val="p")] == [("One", "Two"), ("Three",), ()]
+
+
+def test_names_are_matched_as_people_spell_them(read):
+    decomposed = unicodedata.normalize("NFD", "p/café.jpg")
+    files = dict.fromkeys(
+        ["p/deep/x.jpg", "p/UP.JPG", "p/000042.png", "p/7.jpg", "p/007.jpg", decomposed], ""
+    )
+    files["c.csv"] = table("train/x.jpg", "up.jpg", "42", "7", "007", "café")
+    assert paths(read(files, {"train": "c.csv"}, all="p")) == {
+        "train/x": "p/deep/x.jpg",
+        "up": "p/UP.JPG",
+        "42": "p/000042.png",
+        "7": "p/7.jpg",
+        "007": "p/007.jpg",
+        "café": decomposed,
+    }
+
+
+def test_a_missing_file_keeps_its_path_and_borrows_no_other(read):
+    files = {"p/a/2.jpg": "", "p/b/1.jpg": "", "c.csv": table("a/1.jpg", "gone.jpg")}
+    assert paths(read(files, {"train": "c.csv"}, all="p")) == {"a/1": "p/a/1.jpg", "gone": "p/gone.jpg"}
+    assert paths(read({}, {"train": "c.csv"})) == {"a/1": None, "gone": None}
+
+
+def test_the_same_name_in_two_folders(read):
+    assert paths(read(["a/1.jpg", "b/1.jpg", "b/2.jpg"], all=["a", "b"])) == {
+        "a/1": "a/1.jpg",
+        "b/1": "b/1.jpg",
+        "2": "b/2.jpg",
+    }
+    with pytest.raises(InputError, match=r'"1.jpg" could mean "a/1.jpg" or "b/1.jpg"'):
+        read({"c.csv": table("1.jpg")}, {"train": "c.csv"}, all=["a", "b"])
+
+
+def test_hugging_face_splits_that_number_their_files_alike(read, caplog):
+    row = '{"file_name": "1.png", "text": "x"}'
+    files = {f"{split}/{name}": row for split in ("train", "val") for name in ("1.png", "metadata.jsonl")}
+    items = read(files, {"train": "train/metadata.jsonl", "val": "val/metadata.jsonl"})
+    assert paths(items) == {"train/1": "train/1.png", "1": "val/1.png"}
+    assert '"train/1"' in caplog.text
+
+
+def test_a_split_without_a_caption_file_takes_its_whole_folder(read):
+    files = {"p/a.jpg": "", "p/unlisted.jpg": "", "t/b.jpg": "", "c.csv": table("a.jpg")}
+    assert splits(read(files, {"train": "c.csv"}, all="p", test="t")) == {"a": "train", "b": "test"}
+
+
+def test_an_image_in_two_splits_is_held_out(read, caplog):
+    files = {
+        "t.json": '[{"image_id": 1, "caption": "x"}, {"image_id": 2, "caption": "y"}]',
+        "v.csv": table(2),
+    }
+    items = read(files, {"train": "t.json", "val": "v.csv"})
+    assert [(item.id, item.split, item.captions) for item in items] == [
+        (1, "train", ("x",)),
+        ("2", "val", ("about 2",)),
+    ]
+    assert "count as val only" in caplog.text
+
+
+def test_one_file_as_train_and_val_is_trained_on(read, caplog):
+    assert splits(read({"c.csv": table("a", "b")}, {"val": "c.csv", "train": "c.csv"})) == {
+        "a": "train",
+        "b": "train",
+    }
+    assert "count as train only" in caplog.text
+
+
+def test_two_files_of_one_split_add_up(read):
+    files = {"a.csv": table("x"), "b.csv": table("x") + "x,more"}
+    assert read(files, {"train": ["a.csv", "b.csv"]})[0].captions == ("about x", "more")
+
+
+def test_links_in_a_circle_end(read, tmp_path):
+    (tmp_path / "p").mkdir()
+    (tmp_path / "p/again").symlink_to(tmp_path / "p")
+    assert paths(read(["p/a.jpg"], all="p")) == {"a": "p/a.jpg"}
+
+
+def test_open_images_rotations(read):
+    files = dict.fromkeys([f"p/{name}.jpg" for name in "abcd"], "")
+    files["r.csv"] = 'ImageID,Title,Rotation\na,"two,\nlines",270.0\nb,x,\nc,x,0.0\nz,x,90.0\n'
+    assert [item.rotation for item in read(files, rotations=["r.csv"], all="p")] == [270, 0, 0, 0]
+    with pytest.raises(InputError, match="line 2: Rotation is 45"):
+        read({"r.csv": "ImageID,Rotation\na,45"}, rotations=["r.csv"], all="p")
+
+
+def test_wrong_paths(read):
+    with pytest.raises(InputError, match="gone is not a folder"):
+        read([], all="gone")
+    with pytest.raises(InputError, match=r"no images in .*p"):
+        read(["p/notes.txt"], all="p")
+    with pytest.raises(InputError, match=r"gone.csv does not exist"):
+        read([], {"train": "gone.csv"})
