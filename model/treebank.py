@@ -18,7 +18,7 @@ _TOKEN = re.compile(
     | [odl]'\w\w+ | [a-z]+[aeiouy]'[aeiou][a-z]*                            # o'clock and ma'am
     | (?-i:[A-Z]+(?:[&+][A-Z]+)+)                                           # AT&T, but only in capitals
     | \w+(?:[-/]\w+)*
-    | [!?]+ | \*+ | \S
+    | [!?]+ | \*+ | [^\x00-\x1f\u200b-\u200f\ufeff\U00010000-\U0010ffff]
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from lstmr.pipeline.files import replacing, write_json
+from lstmr.manifests.errors import InputError, check_format
+from lstmr.pipeline.files import TEMPORARY, replacing, write_json
+from lstmr.pipeline.readers.text_files import read_json
+from lstmr.pipeline.text import normalise
 
+FORMAT = 1
 SIZE = (384, 288)
 
 _KINDS = (
@@ -70,6 +74,37 @@ def write_signs(folder: Path | str, counts: Mapping[str, int], seed: int = 0) ->
         info = {"description": "Synthetic signs, drawn by lstmr."}
         write_json(files[split], {"info": info, "images": images, "annotations": annotations})
     return files
+
+
+def demo_data(work: Path, pictures: int | None, default: int) -> dict[str, Path]:
+    """The caption files under WORK/signs, drawn unless they are there. WORK must be new, or a demo's."""
+    marker = work / "demo.json"
+    if (
+        marker.is_file()
+        and isinstance(earlier := read_json(marker), dict)
+        and "lstmr_demo_pictures" in earlier
+    ):
+        check_format(earlier.get("format"), FORMAT, marker)
+        total = earlier["lstmr_demo_pictures"]
+        if pictures not in (None, total):
+            raise InputError(f"{work} holds a demo of {total} pictures. Name another folder for {pictures}.")
+    elif any(path.name != ".DS_Store" and path.suffix != TEMPORARY for path in work.glob("*")):
+        raise InputError(f"{work} holds other files. Name a new or empty folder: lstmr demo FOLDER")
+    else:
+        total = pictures or default
+        write_json(marker, {"format": FORMAT, "lstmr_demo_pictures": total})
+    held_out = max(total // 10, 2)
+    counts = {"train": total - 2 * held_out, "val": held_out, "test": held_out}
+    files = {split: work / "signs" / f"{split}.json" for split in counts}
+    if all(map(Path.is_file, files.values())) and len(list(work.glob("signs/images/*.jpg"))) >= total:
+        return files
+    return write_signs(work / "signs", counts)
+
+
+def quoted_words(caption: str) -> str:
+    """What a caption says is written on the sign: all but the wording that the captions share."""
+    wording = {normalise(word) for text in (*_CAPTIONS, *_PAINTS) for word in text.split()}
+    return " ".join(word for word in map(normalise, caption.split()) if word not in wording).upper()
 
 
 def _make_sign(chance: random.Random) -> tuple[Image.Image, list[str]]:

@@ -1,0 +1,41 @@
+"""`lstmr report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lstmr.cli.common import device_option, json_option, print_json, work_argument
+
+
+@click.command()
+@work_argument
+@click.option(
+    "--run", "runs", multiple=True, metavar="NAME", help="A run to show. Repeat it to compare runs."
+)
+@click.option("--variant", "variants", multiple=True, metavar="NAME", help="Repeatable.  [default: all]")
+@click.option(
+    "--split", metavar="SPLIT", help="The split to score, and to show first.  [default: val, with --run]"
+)
+@click.option(
+    "--images", type=click.IntRange(min=1), default=300, show_default=True, help="The most to show."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="report.html",
+    show_default=True,
+)
+@device_option
+@json_option
+def report(work: Path, output: Path, as_json: bool, **choices: Any) -> None:
+    """Write one offline page on the data and the runs."""
+    from lstmr.model.report.page import write_report
+
+    written = write_report(work, output, **choices)
+    if as_json:
+        print_json(written)
+    else:
+        shown = f"{written['shown']:,} of {written['images']:,} images"
+        click.echo(f"Wrote {output} ({shown}, {written['bytes'] / 1e6:.1f} MB).")

@@ -1,0 +1,128 @@
+"""One image with its OCR boxes, objects and order of copying drawn on it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from lstmr.pipeline.records import Point, Quad, Regions, Size, Word
+
+CONFIDENT = 0.7
+MOST_OBJECTS = 10
+
+_TOKEN, _OBJECT, _PATH, _BLANK = "#00a878", "#7c5cff", "#ff2d78", "#eceef2"
+_MARGIN, _LINE = 12, 24
+
+
+class Detection(NamedTuple):
+    label: str
+    score: float | None
+    box: list[float] | None
+
+
+def confident_objects(regions: Regions | None) -> list[Detection]:
+    """The few objects worth showing, best first. Classes from the annotations have no score or box."""
+    if regions is None:
+        return []
+    scores, boxes = regions.scores, regions.boxes
+    if scores is None:
+        return [Detection(label, None, None) for label in regions.labels or []][:MOST_OBJECTS]
+    return [
+        Detection(
+            regions.labels[at] if regions.labels else "object",
+            float(scores[at]),
+            None if boxes is None else boxes[at].tolist(),
+        )
+        for at in np.argsort(-scores, kind="stable")[:MOST_OBJECTS]
+        if scores[at] >= CONFIDENT
+    ]
+
+
+def path_points(quads: Sequence[Quad | None]) -> list[Point]:
+    """Where a path meets each box: the middle of its lower edge, so that the text stays readable."""
+    return [((quad[2][0] + quad[3][0]) / 2, (quad[2][1] + quad[3][1]) / 2) for quad in quads if quad]
+
+
+def plot(
+    picture: Image.Image | None,
+    size: Size | None,
+    words: list[Word],
+    regions: Regions | None,
+    path: Sequence[Quad | None] = (),
+    caption: str = "",
+) -> Image.Image:
+    """`size` is the frame of the boxes. The caption, and whatever has no box, goes under the picture."""
+    objects = confident_objects(regions)
+    frame = size or (picture.size if picture else None)
+    drawn = picture is not None or any(word.quad for word in words) or any(each.box for each in objects)
+    top = _draw(picture, frame, words, objects, path) if frame and drawn else Image.new("RGB", (0, 0))
+    unplaced = {
+        "Tokens without a box": [word.text for word in words if word.quad is None],
+        "Objects": [each.label for each in objects if each.box is None],
+    }
+    notes = [caption, *(f"{title}: {', '.join(texts)}" for title, texts in unplaced.items() if texts)]
+    if not drawn and not any(notes):
+        notes = ["No pixels, tokens or objects."]
+    return _with_notes(top, notes)
+
+
+def _draw(
+    picture: Image.Image | None,
+    frame: Size,
+    words: list[Word],
+    objects: list[Detection],
+    path: Sequence[Quad | None],
+) -> Image.Image:
+    scale = min(max(max(frame), 800), 1600) / max(frame)
+    width, height = (max(round(side * scale), 1) for side in frame)
+    canvas = (
+        picture.convert("RGB").resize((width, height))
+        if picture
+        else Image.new("RGB", (width, height), _BLANK)
+    )
+    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(14)
+
+    def tag(text: str, x: float, y: float, colour: str) -> None:
+        text = " ".join(text.split())[:40]
+        length = font.getlength(text) + 6
+        x, y = max(min(x, width - length), 0), max(y - 18, 0)
+        draw.rectangle((x, y, x + length, y + 18), colour)
+        draw.text((x + 3, y + 1), text, "white", font)
+
+    for label, score, box in objects:
+        if box:
+            (left, right), (upper, lower) = (sorted(value * scale for value in box[at::2]) for at in (0, 1))
+            draw.rectangle((left, upper, right, lower), outline=_OBJECT, width=2)
+            tag(f"{label} {score:.2f}", left, upper, _OBJECT)
+    for word in words:
+        if word.quad:
+            corners = [(x * scale, y * scale) for x, y in word.quad]
+            colour = _PATH if word.quad in path else _TOKEN
+            draw.line([*corners, corners[0]], colour, 2)
+            tag(word.text, *corners[0], colour)
+    points = [(x * scale, y * scale) for x, y in path_points(path)]
+    if len(points) > 1:
+        draw.line(points, _PATH, 3)
+    for number, point in enumerate(points, 1):
+        draw.circle(point, 10, _PATH, "white", 2)
+        draw.text(point, str(number), "white", font, "mm")
+    return canvas
+
+
+def _with_notes(top: Image.Image, notes: list[str]) -> Image.Image:
+    font, width = ImageFont.load_default(18), max(top.width, 600)
+    lines = []
+    for note in filter(str.strip, notes):
+        lines.append("")
+        for word in note[:2000].split():
+            if lines[-1] and font.getlength(lines[-1] + word) > width - 2 * _MARGIN:
+                lines.append("")
+            lines[-1] += f"{word} "
+    if not lines:
+        return top
+    sheet = Image.new("RGB", (width, top.height + 2 * _MARGIN + _LINE * len(lines)), "white")
+    sheet.paste(top, ((width - top.width) // 2, 0))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(sheet).text((_MARGIN, top.height + _MARGIN + _LINE * number), line, "black", font)
+    return sheet

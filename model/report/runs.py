@@ -1,0 +1,102 @@
+"""What the report says of trained runs. All are scored on the same images."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lstmr.manifests.errors import InputError, suggest
+from lstmr.model.cider import CiderD
+from lstmr.model.report.figures import MOST_COUNTED, SceneText, sample, scene_text
+from lstmr.model.scoring import score
+from lstmr.model.writing import Emitted, plain
+from lstmr.pipeline.records import Item
+from lstmr.pipeline.text import without_units
+from lstmr.pipeline.variant import Variant
+
+if TYPE_CHECKING:
+    from lstmr.model.run import Run
+
+
+@dataclass
+class RunFigures:
+    name: str
+    number: int
+    variant: str
+    preset: str
+    log: list[dict[str, Any]]
+    captions: dict[str, list[Emitted]]  # By str(id), as is `cider`.
+    cider: dict[str, float]
+    scores: dict[str, Any]  # Empty if the images have no references.
+    fates: Counter[str]  # How many words of scene text were "used", "unused" or "missed".
+
+
+def unused(text: SceneText, caption: Sequence[Emitted]) -> list[str]:
+    """The words that references quote and the OCR read, but that the caption lacks."""
+    said = {without_units(word.text) for word in caption}
+    return [word for word in text.read if without_units(word) not in said]
+
+
+def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> list[RunFigures]:
+    folders = [_find(work, name) for name in names]
+    if not folders:
+        return []
+    # These load torch, which a report on the data alone does without.
+    from lstmr.model.predicting import items_of, open_variant
+    from lstmr.model.run import Run
+
+    runs = [Run.load(folder, device) for folder in folders]
+    variants = [open_variant(run, work) for run in runs]
+    splits = [items_of(run, variant, split) for run, variant in zip(runs, variants, strict=True)]
+    shared = set.intersection(*({item.id for item in items} for items in splits))
+    if not shared:
+        raise InputError(f'These runs share no images in "{split}". Choose another --split, or fewer runs.')
+    items = sample([item for item in splits[0] if item.id in shared], MOST_COUNTED)
+    return [
+        _figures(name, number, run, variant, items)
+        for number, (name, run, variant) in enumerate(zip(names, runs, variants, strict=True))
+    ]
+
+
+def _find(work: Path, name: str) -> Path:
+    for folder in (work / "runs" / name, Path(name)):
+        if (folder / "run.json").is_file():
+            return folder
+    known = [path.parent.name for path in work.glob("runs/*/run.json")]
+    way_out = suggest(name, known) if known else "`lstmr train` makes one."
+    raise InputError(f'{work} has no run "{name}". {way_out}')
+
+
+def _figures(name: str, number: int, run: "Run", variant: Variant, items: list[Item]) -> RunFigures:
+    emitted = run.caption(map(variant.features, items))
+    captions = {str(item.id): words for item, words in zip(items, emitted, strict=True)}
+    references = {str(item.id): item.captions for item in items if item.captions}
+    predictions = {image: plain(captions[image]) for image in references}
+    cider = CiderD(references)
+    fates: Counter[str] = Counter()
+    for item, words in zip(items, emitted, strict=True):
+        text = scene_text(variant.captions(item))
+        left_out = len(unused(text, words))
+        fates.update(used=len(text.read) - left_out, unused=left_out, missed=len(text.missed))
+    return RunFigures(
+        name=name,
+        number=number,
+        variant=variant.name,
+        preset=run.description["preset"],
+        log=_read_log(run.folder),
+        captions=captions,
+        cider={image: cider.score(image, caption) for image, caption in predictions.items()},
+        scores=score(predictions, references, official=False) if references else {},
+        fates=fates,
+    )
+
+
+def _read_log(folder: Path) -> list[dict[str, Any]]:
+    from lstmr.model.run import LOG, intact
+
+    if not (folder / LOG).is_file():  # A run can be passed on without it.
+        return []
+    with intact(folder):
+        return [json.loads(line) for line in (folder / LOG).read_bytes().splitlines() if line.strip()]
