@@ -32,7 +32,8 @@ class Detr(ObjectEngine):
     """DETR from Hugging Face, a 167 MB download. `detr:NAME` takes another repository or a folder."""
 
     class Options(Strict):
-        size: int = Field(544, ge=64, le=1280)  # A picture is scaled to the area of this square.
+        size: int = Field(672, ge=64, le=1280)  # A picture is scaled to the area of this square.
+        int8: bool = True  # On a CPU, run the backbone in 8-bit integers.
 
     def missing(self) -> str | None:
         modules = ["huggingface_hub", "openvino", "timm", "torch", "transformers"]
@@ -51,7 +52,7 @@ class Detr(ObjectEngine):
                 log.info("Converting DETR for the CPU, once, into %s", self._converted.parent)
                 from lstmr.pipeline.engines.detr_network import convert
 
-                convert(self._folder, self._converted)
+                convert(self._folder, self._converted, self.options.int8)
 
     def load(self, device: str, threads: int) -> None:
         self._labels = json.loads((self._folder / CONFIG).read_bytes())["id2label"]
@@ -109,7 +110,7 @@ class Detr(ObjectEngine):
 
     @cached_property
     def _converted(self) -> Path:
-        key = hash_value([VERSION, self._hashes, version("openvino")])
+        key = hash_value([VERSION, self._hashes, self.options.int8, version("openvino")])
         return cache_folder() / f"detr-{key}.xml"
 
 

@@ -70,9 +70,11 @@ def on_device(folder: Path, device: str) -> Callable[[np.ndarray], list[tuple[np
     return run
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, int8: bool) -> None:
     """Write OpenVINO's two files. `target`, the .xml, appears last, so its presence means both are whole."""
     import openvino
+
+    from lstmr.pipeline.engines.int8 import quantise
 
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8)
@@ -80,6 +82,8 @@ def convert(folder: Path, target: Path) -> None:
         model = openvino.convert_model(
             traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
         )
+    if int8:
+        quantise(model)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         written = Path(scratch) / target.name
         openvino.save_model(model, written, compress_to_fp16=False)
