@@ -97,7 +97,7 @@ def _export_image(variant: Variant, item: Item, folder: Path) -> dict[str, Any]:
 
 def _fractions(points: Any, size: Size | None) -> np.ndarray:
     points = np.asarray(points, np.float32)
-    return points / np.resize(np.float32(size), points.shape) if size else np.zeros_like(points)
+    return points / np.resize(np.array(size, np.float32), points.shape) if size else np.zeros_like(points)
 
 
 def _ocr_info(word: Word, size: Size | None) -> dict[str, Any]:

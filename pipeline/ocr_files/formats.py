@@ -38,7 +38,7 @@ def _pages(path: Path) -> Iterable[Page]:
         return _json_pages(read_json(path), path)
     if start.startswith("<") and (pages := hocr_pages(path)):
         return pages
-    if labels.ICDAR_START.match(start) or (not start and path.suffix.lower() == ".txt"):
+    if labels.ICDAR_NUMBERS.search(start[:100]) or (not start and path.suffix.lower() == ".txt"):
         return [labels.icdar_page(path)]
     raise UnknownFormatError(path, start)
 

@@ -68,10 +68,8 @@ class _Parser(HTMLParser):
         corners = None
         if box := element.properties.get("bbox"):
             # textangle turns counter-clockwise: at 90°, the text starts at the bottom left of its box.
-            angle = [
-                0,
-                *(each.properties["textangle"] for each in self.open if "textangle" in each.properties),
-            ][-1]
+            angles = (each.properties.get("textangle") for each in reversed(self.open))
+            angle = next(filter(None, angles), "0")
             start = 2 * (-round(float(angle) / 90) % 4)
             corners = (2 * box_corners(*box.split()))[start : start + 8]
         percent = element.properties.get("x_wconf")

@@ -13,21 +13,22 @@ UNREADABLE = "###"
 SCRIPTS = {"Arabic", "Bangla", "Chinese", "Hindi", "Japanese", "Korean", "Latin", "Mixed", "None", "Symbols"}
 
 PADDLE_LINE = re.compile(r"([^\t]+)\t\s*(\[.*)")
-_NUMBER = r"\s*[-+]?[\d.]+"
-ICDAR_START = re.compile(rf"{_NUMBER}[, ]")
-_QUAD_LINE = re.compile(rf"((?:{_NUMBER}\s*,){{8}})(.*)")
+_NUMBER = r" *[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+ICDAR_NUMBERS = re.compile(r"(\d[,;\t ]+-?[\d.]*){3}")
+_QUAD_LINE = re.compile(rf"((?:{_NUMBER} *[,;\t]){{8}})(.*)")
 _BOX_LINE = re.compile(rf'((?:{_NUMBER}[, ]){{4}})\s*"(.*)"')  # ICDAR 2013
 
 
 def _numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
-    return ((f"{path}, line {n}", line.strip()) for n, line in enumerate(read_lines(path), 1) if line.strip())
+    lines = enumerate(read_lines(path), 1)
+    return ((f"{path}, line {number}", line.strip()) for number, line in lines if line.strip(",; \t\n"))
 
 
 def icdar_page(path: Path) -> Page:
     words: list[RawWord] = []
     for place, line in islice(_numbered_lines(path), MAX_WORDS + 1):
         if found := _QUAD_LINE.fullmatch(line):
-            words.append((found[2].strip(), None, found[1].split(",")[:8]))
+            words.append((found[2].strip(), None, re.split("[,;\t]", found[1])[:8]))
         elif found := _BOX_LINE.fullmatch(line):
             words.append(
                 (found[2].replace('\\"', '"'), None, box_corners(*found[1].replace(",", " ").split()))

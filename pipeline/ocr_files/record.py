@@ -36,7 +36,7 @@ class OcrRecord:
 
     def words(self, size: Size | None) -> list[Word]:
         """The words in the pixels of an upright image of that size."""
-        has_box = self.quads.any(axis=(1, 2)).tolist()
+        has_box = np.count_nonzero(self.quads, axis=(1, 2)).tolist()
         quads = (self.quads * self._scale(size) if any(has_box) else self.quads).tolist()
         return [
             Word(text, confidence, (tuple(a), tuple(b), tuple(c), tuple(d)) if boxed else None)

@@ -34,20 +34,21 @@ def _own_word(word: Any) -> RawWord:
     return word["text"], word.get("confidence"), corners
 
 
+def _listed(row: dict[str, Any], key: str) -> list[Any]:
+    return [] if row.get(key) is None else list(row[key])  # In an imdb it may be an array.
+
+
 def _rosetta_words(row: dict[str, Any], place: str) -> Iterator[RawWord]:
-    infos, tokens, boxes = (
-        [] if row.get(key) is None else row[key] for key in ("ocr_info", "ocr_tokens", "ocr_normalized_boxes")
-    )
-    if len(tokens) == 0:
-        tokens = [info["word"] for info in infos]
+    infos, tokens, boxes = (_listed(row, key) for key in ("ocr_info", "ocr_tokens", "ocr_normalized_boxes"))
+    tokens = tokens or [info["word"] for info in infos]
     for key, values in (("ocr_info", infos), ("ocr_normalized_boxes", boxes)):
         if len(values) not in (0, len(tokens)):
             raise InputError(
                 f'{place}: {len(tokens)} "ocr_tokens" but {len(values)} "{key}". They must pair up.'
             )
     for index, token in enumerate(tokens):
-        info = infos[index] if len(infos) else {}
-        corners = box_corners(*boxes[index]) if len(boxes) else _rosetta_box(info.get("bounding_box"))
+        info = infos[index] if infos else {}
+        corners = box_corners(*boxes[index]) if boxes else _rosetta_box(info.get("bounding_box"))
         yield token, info.get("confidence"), info.get("quad") or corners
 
 

@@ -118,7 +118,7 @@ def _read_row(row: dict[str, Any], columns: Columns, place: str, split: str, fie
     labels = row.get(columns.labels)
     item = Item(
         id=image_id,
-        split=SPLIT_NAMES.get(own_split, own_split),
+        split=SPLIT_NAMES.get(column_key(own_split), own_split),
         captions=sum((_texts(row[column], place) for column in columns.captions), ()),
         file=file,
         width=_pixels(row.get(columns.width)),
@@ -139,10 +139,9 @@ def _texts(value: Any, place: object, what: str = "caption") -> tuple[str, ...]:
 
 
 def _pixels(value: Any) -> int | None:
-    try:
-        return round(size) if 1 <= (size := float(value)) < math.inf else None
-    except (TypeError, ValueError, OverflowError):
-        return None
+    """Pixels are whole, so 1,024 and 1.024 mean the same. Anything else is an unknown size."""
+    found = re.fullmatch(r"([1-9]\d?)[.,\s'](\d{3})|([1-9]\d{0,6})([.,]0+)?", str(value).strip())
+    return int(found[3] or found[1] + found[2]) if found else None
 
 
 def _merge(rows: list[Row], path: Path | str) -> list[Item]:
@@ -171,7 +170,11 @@ def _choose_split(items: list[Item], split: str, has_split_column: bool, path: P
         return [item if item.split else item._replace(split="train") for item in items]
     own_splits = sorted({item.split or "train" for item in items})
     if has_split_column and len(own_splits) > 1:
-        items = [item for item in items if (item.split or "train") == SPLIT_NAMES.get(split, split)]
+        items = [
+            item
+            for item in items
+            if (item.split or "train") == SPLIT_NAMES.get(column_key(split), split.lower())
+        ]
         if not items:
             raise InputError(f'{path} has no split "{split}". It has: {", ".join(own_splits)}.')
     return list({str(item.id): item._replace(split=split) for item in items}.values())

@@ -13,6 +13,7 @@ from lstmr.pipeline.readers.folders import folder_items, images_in, walk
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.rotations import read_rotations
 from lstmr.pipeline.records import Item
+from lstmr.pipeline.store.memo import Memo, stamp
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,18 @@ def read_dataset(manifest: Manifest, work: Path, parse: Parser = read_captions) 
         raise InputError("The manifest names no images. Give caption files, image folders or both.")
     items = _each_once(items)
     for name in manifest.images.rotations:
-        rotations = read_rotations(_absolute(work, name))
+        rotations = _rotations(work, _absolute(work, name))
         for index, item in enumerate(items):
             if degrees := rotations.get(str(item.id).rpartition("/")[2]):
                 items[index] = item._replace(rotation=degrees)
     return items
+
+
+def _rotations(work: Path, path: Path) -> dict[str, int]:
+    memo = Memo(work, "rotations")  # Open Images' files have millions of rows.
+    rotations = memo.recall(str(path), stamp(path), lambda: read_rotations(path))
+    memo.save()
+    return rotations
 
 
 def _absolute(work: Path, name: str) -> Path:
@@ -83,7 +91,7 @@ class _Folders:
             elif source.is_dir():
                 tiers.insert(0, [str(source)])
             missing = {item.file or str(item.id) for item in items if item.split == split}
-            paths[split] = found = {}
+            found = paths.setdefault(split, {})
             for folders in filter(None, tiers):
                 if missing:
                     images = self.images(folders)

@@ -45,7 +45,8 @@ def loose_name(name: str) -> str:
     base = _base(name).casefold()
     if base.startswith("coco_"):  # COCO_val2014_000000000042
         base = base.rpartition("_")[2]
-    return base.lstrip("0") if base.isdigit() else base
+    number = base.removesuffix(".0")  # As pandas writes it.
+    return number.lstrip("0") if number.isdigit() else base
 
 
 def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.text_files import read_lines
@@ -34,7 +35,7 @@ def read_table(
     start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
     gap = " " * (f"{delimiter} " in top[start])
     # Many programs write TSV without quoting, and a caption may well start with a quote.
-    quoting = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted_tsv(path) else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted_tsv(path) else csv.QUOTE_MINIMAL
     reader = csv.reader(
         chain(top[start:], lines),
         delimiter=delimiter,

@@ -53,7 +53,7 @@ def parse_json(text: str | bytes, place: object) -> Any:
 def read_json(path: Path) -> Any:
     """A JSON file's value, or the list of the values in a JSON Lines file."""
     check_size(path)
-    if path.suffix.lower() not in JSON_LINES:
+    if path.suffix.lower() not in JSON_LINES or first_line(path).startswith("["):
         try:
             with as_utf8(path):
                 return json.loads(path.read_bytes())

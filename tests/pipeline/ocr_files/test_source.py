@@ -132,6 +132,7 @@ FORMATS = {
     "hocr": (HOCR.format("", HOCR_WORD), 0.5),
     "hocr lines": (HOCR.format("", "A&amp;é<br>"), None),
     "icdar": ("\ufeff1,1,2,1,2,2,1,2,###\r\n0,25,100,25,100,50,0,50,A&é\r\n\r\n", None),
+    "icdar from a spreadsheet": ("0;25;1.0E+02;25;100;50;0;50;A&é\n;;;;;;;;", None),
     "icdar 2013": ('0 25 100 50 "A&é"', None),
     "icdar mlt": ("0,25,100,25,100,50,0,50,Latin,A&é\n1,1,2,1,2,2,1,2,None,###", None),
     "paddle": (
@@ -285,6 +286,7 @@ def test_fractions_need_a_size(save):
         (azure(FLAT, pages=2, width=200, height=100), "2 pages"),
         (HOCR.format("", HOCR_WORD)[:-30], "middle of a page"),
         ("1,1,2,1,2,2,1,2,x\n1,1,2,1,2,nan,1,2,y", "line 2: expected"),
+        ("nan,1,2,1,2,2,1,2,x", "line 1: expected"),
         ("a.jpg\t[{", "line 1 is not valid JSON"),
         ("Just text", "none of the OCR formats"),
         ({"results": []}, "none of the OCR formats"),

@@ -59,6 +59,7 @@ def splits(items):
             '{"image_id": "007", "captions": ["A sign, “Café”.", "", null, "Two"]}\n'
             '{"image_id": "b.1", "caption": "Three"}',
         ),
+        ("array.jsonl", json.dumps([{"image": k, "caption": v} for k, v in EXPECTED.items()], indent=1)),
         ("mapping.json", {"007.jpg": EXPECTED["007"], "b.1.jpg": "Three"}),
     ],
 )
@@ -183,6 +184,12 @@ def test_a_folder_with_text_files_serves_as_references(save, tmp_path):
     for name, text in {"a.1.jpg": "", "a.1.txt": "One\nTwo", "b.jpg": ""}.items():
         save(name, text)
     assert read_references(tmp_path) == {"a.1": ["One", "Two"]}
+
+
+def test_sizes_as_spreadsheets_write_them(save):
+    widths = ["1024", "1024.0", "1,024", "1.024", "1\u00a0024", "n/a", "0", "10.24"]
+    path = save("a.csv", "image;width;caption\n" + "".join(f"{n};{w};x\n" for n, w in enumerate(widths)))
+    assert [item.width for item in read_captions(path)] == [1024] * 5 + [None] * 3
 
 
 def test_odd_json_values(save):

@@ -88,11 +88,11 @@ def test_names_are_matched_as_people_spell_them(read):
     files = dict.fromkeys(
         ["p/deep/x.jpg", "p/UP.JPG", "p/000042.png", "p/7.jpg", "p/007.jpg", decomposed], ""
     )
-    files["c.csv"] = table("train/x.jpg", "up.jpg", "42", "7", "007", "café")
+    files["c.csv"] = table("train/x.jpg", "up.jpg", "42.0", "7", "007", "café")
     assert paths(read(files, {"train": "c.csv"}, all="p")) == {
         "train/x": "p/deep/x.jpg",
         "up": "p/UP.JPG",
-        "42": "p/000042.png",
+        "42.0": "p/000042.png",
         "7": "p/7.jpg",
         "007": "p/007.jpg",
         "café": decomposed,
