@@ -45,7 +45,9 @@ def demo(work: Path, pictures: int | None, device: str, as_json: bool) -> None:
         "predict", work / "runs" / RUN, work, "--split", "test", "--written", "-o", predictions, *on_device
     )
     scores = _lstmr("evaluate", predictions, "--references", files["test"], "--json")
-    _lstmr("report", work, "--run", RUN, "--split", "test", "-o", page, *on_device)
+    _lstmr(
+        "report", work, "--run", RUN, "--split", "test", "--title", "Synthetic signs", "-o", page, *on_device
+    )
 
     rows = _compare(predictions, files["test"])
     if as_json:

@@ -27,6 +27,7 @@ from lstmr.cli.common import device_option, json_option, print_json, work_argume
     default="report.html",
     show_default=True,
 )
+@click.option("--title", help="The page's heading.  [default: the name of WORK]")
 @device_option
 @json_option
 def report(work: Path, output: Path, as_json: bool, **choices: Any) -> None:

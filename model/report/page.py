@@ -37,6 +37,7 @@ def write_report(
     variants: Sequence[str] = (),
     split: str | None = None,
     images: int = 300,
+    title: str | None = None,
     device: str = "auto",
 ) -> dict[str, Any]:
     """Write the page, and return the JSON of `lstmr report`.
@@ -60,7 +61,7 @@ def write_report(
     cards = _gallery(chosen, prepared, scored, templates.get_template("card.html"))
     script = _asset("report.js")
     page = templates.get_template("page.html").render(
-        title=work.resolve().name,
+        title=title or work.resolve().name,
         version=__version__,
         images=len(items),
         captions=sum(len(item.captions) for item in items),
