@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -24,6 +25,11 @@ class Engine(ABC):
         self.options: Any = self.Options.parse(spec.options, f"options of {spec.engine}")
         self.base = base
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached properties hold this machine's paths, and a worker may be on another.
+        cached = (name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property))
+        return {name: vars(self)[name] for name in vars(self).keys() - cached}
+
     def missing(self) -> str | None:
         """What this machine lacks, with the command that gets it; None if the engine can run."""
         return None
@@ -33,7 +39,7 @@ class Engine(ABC):
         """All that decides the output (version, settings, weights' hash): no path, device or threads."""
 
     def fetch(self, device: str) -> None:  # noqa: B027
-        """Download or convert weights. Runs in one process, before any worker calls `load`."""
+        """Download or convert weights. Runs before `load`, and on a cluster in several processes at once."""
 
     @abstractmethod
     def load(self, device: str, threads: int) -> None:

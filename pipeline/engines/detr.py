@@ -61,7 +61,7 @@ class Detr(ObjectEngine):
 
             self._network = on_device(self._folder, device)
             return
-        self.fetch(device)  # A cluster's worker may have a cache of its own.
+        self.fetch(device)
         compiled = compile_for_cpu(self._converted, threads)
         self._network = lambda batch: [
             tuple(out[0] for out in compiled(one[None]).to_tuple()) for one in batch

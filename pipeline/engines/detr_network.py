@@ -82,6 +82,7 @@ def convert(folder: Path, target: Path, int8: bool) -> None:
         model = openvino.convert_model(
             traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
         )
+    del traced
     if int8:
         quantise(model)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:

@@ -14,13 +14,22 @@ from pydantic import Field
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import OcrEngine
-from lstmr.pipeline.engines.support import along_text, as_quad, cache_folder, download, lacking, shrink
+from lstmr.pipeline.engines.support import (
+    along_text,
+    as_quad,
+    cache_folder,
+    download,
+    lacking,
+    shrink,
+    start_opencv,
+)
 from lstmr.pipeline.files import hash_file, write_json
 from lstmr.pipeline.records import Word
 from lstmr.pipeline.text import split_words
 
 FILES = WEIGHTS, SETTINGS = "inference.onnx", "inference.yml"
 PIXEL_LIMIT, SIDE_LIMIT = 1440**2, 4000
+INSTEAD = "--ocr paddleocr:DIR, with a detector in DIR/det and a recogniser in DIR/rec"
 
 
 class Model(NamedTuple):
@@ -53,10 +62,7 @@ class PaddleOcr(OcrEngine):
 
     def _build(self, threads: int) -> Any:
         detector, recogniser = self._models["det"], self._models["rec"]
-        reader = _import_reader()
-        import cv2
-
-        cv2.setNumThreads(threads)
+        reader = _import_reader(threads)
         try:
             return reader(
                 text_detection_model_name=detector.name,
@@ -94,7 +100,7 @@ class PaddleOcr(OcrEngine):
     def _models(self) -> dict[str, Model]:
         if not self.argument:
             return {
-                role: Model(name, download(f"PaddlePaddle/{name}_onnx", FILES, _INSTEAD, f"DIR/{role}"))
+                role: Model(name, download(f"PaddlePaddle/{name}_onnx", FILES, INSTEAD, f"DIR/{role}"))
                 for role, name in _published_names(self.options.language).items()
             }
         if self.options.language:
@@ -102,15 +108,10 @@ class PaddleOcr(OcrEngine):
         return _models_in(self.base / Path(self.argument).expanduser())
 
 
-_INSTEAD = "--ocr paddleocr:DIR, with a detector in DIR/det and a recogniser in DIR/rec"
+def _import_reader(threads: int = 1) -> Any:
+    start_opencv(threads)
+    from paddleocr import PaddleOCR
 
-
-def _import_reader() -> Any:
-    try:
-        from paddleocr import PaddleOCR
-    except ImportError as error:
-        hint = " Get it with: apt install libgl1 libglib2.0-0" if ".so" in str(error) else ""
-        raise InputError(f"paddleocr cannot be imported: {error}.{hint}") from None
     logging.getLogger("paddlex").setLevel(logging.ERROR)
     return PaddleOCR
 

@@ -19,7 +19,15 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import OcrEngine
-from lstmr.pipeline.engines.support import along_text, as_quad, compile_for_cpu, fit, lacking, sides
+from lstmr.pipeline.engines.support import (
+    along_text,
+    as_quad,
+    compile_for_cpu,
+    fit,
+    lacking,
+    sides,
+    start_opencv,
+)
 from lstmr.pipeline.files import hash_file
 from lstmr.pipeline.records import Word
 
@@ -81,11 +89,10 @@ class RapidOcr(OcrEngine):
         return {"version": 1, "weights": weights, "scale": self.scale, **self.options.model_dump()}
 
     def load(self, device: str, threads: int) -> None:
-        import cv2
+        start_opencv(threads)
         import openvino
         from rapidocr.ch_ppocr_det.utils import DBPostProcess
 
-        cv2.setNumThreads(threads)
         networks = {role: openvino.Core().read_model(model_path(role)) for role in MODELS}
         alphabet = networks["recogniser"].get_rt_info(["framework", "character"]).astype(str)
         self._alphabet = ["", *alphabet.splitlines(), " "]

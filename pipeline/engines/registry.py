@@ -2,7 +2,7 @@
 
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import EngineSpec
@@ -33,6 +33,20 @@ def engine_names(group: str) -> list[str]:
     """lstmr's own engines and then the plug-ins, which cannot take over a name."""
     plugged = entry_points(group=group).names - {*_OWN[group], *SOURCES[group]}
     return [*_OWN[group], *sorted(plugged)]
+
+
+def check_engines() -> list[dict[str, Any]]:
+    """For every engine whether it is installed, and if not, how to get it. Nothing is downloaded."""
+    rows = []
+    for group, kind, build in ((OCR, "ocr", ocr_engine), (OBJECTS, "objects", object_engine)):
+        for name in engine_names(group):
+            try:
+                engine = build(EngineSpec(engine=name), Path())
+                about, missing = (type(engine).__doc__ or "").strip().partition("\n")[0], engine.missing()
+            except Exception as error:  # One broken plug-in must not hide the other engines.
+                about, missing = "", str(error) or repr(error)
+            rows.append({"name": name, "kind": kind, "ok": not missing, "missing": missing, "about": about})
+    return rows
 
 
 def _find(name: str, group: str, interface: type[E], noun: str) -> type[E]:

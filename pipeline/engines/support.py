@@ -23,6 +23,14 @@ def lacking(modules: list[str], command: str) -> str | None:
     return f"Python finds no {', '.join(absent)}. Get it with: {command}" if absent else None
 
 
+def start_opencv(threads: int) -> None:
+    try:
+        import cv2
+    except ImportError as error:  # PaddleOCR installs a build that wants a desktop's libraries.
+        raise InputError(f"OpenCV cannot start: {error}. Try: apt install libgl1 libglib2.0-0") from None
+    cv2.setNumThreads(threads)
+
+
 def cache_folder() -> Path:
     """Where converted and downloaded weights are kept. It may be deleted at any time."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

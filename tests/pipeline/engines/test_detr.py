@@ -1,3 +1,6 @@
+import pickle
+from copy import copy
+
 import numpy as np
 import pytest
 import torch
@@ -26,6 +29,13 @@ def test_pooling_is_torchvisions_roi_align():
     np.testing.assert_allclose(pool(grid, boxes), expected.mean((2, 3)), atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def exact(weights):
+    engine = object_engine(spec("detr", size=256, int8=False), weights)
+    engine.load("cpu", 1)
+    return engine
+
+
 @pytest.mark.parametrize(
     ("device", "tolerance"),
     [
@@ -37,35 +47,51 @@ def test_pooling_is_torchvisions_roi_align():
         ),
     ],
 )
-def test_batches_in_pytorch_agree_with_openvino(device, tolerance, build, loaded):
+def test_batches_in_pytorch_agree_with_openvino(device, tolerance, exact):
     pictures = [sign(["Stop here"])[0], sign(["Exit"], size=(200, 500))[0], sign(["Open"], 30)[0]]
-    batched = build("detr")
-    batched.load("cpu", 1)
+    batched = copy(exact)
     batched._network = on_device(batched._folder, device)
-    results = batched.detect(pictures, [BOXES] * 3), loaded("detr").detect(pictures, [BOXES] * 3)
+    results = batched.detect(pictures, [BOXES] * 3), exact.detect(pictures, [BOXES] * 3)
     for (found, appearance), (expected, expected_appearance) in zip(*results, strict=True):
         assert np.linalg.norm(appearance - expected_appearance) < tolerance * np.linalg.norm(appearance)
         np.testing.assert_allclose(found.scores, expected.scores, atol=tolerance)
         assert np.abs(found.boxes - expected.boxes[0]).max(axis=1).min() < 100 * tolerance
 
 
-def test_it_finds_what_transformers_own_pipeline_finds(shared, build, loaded):
+def test_it_finds_what_transformers_own_pipeline_finds(shared, exact):
     from transformers import DetrForObjectDetection, DetrImageProcessor
 
     path = min((shared / "coco_mini").rglob("*.jpg"))
     picture = open_image(path).resize((288, 224), Image.Resampling.BILINEAR)
-    model, processor = DetrForObjectDetection.from_pretrained(build("detr")._folder), DetrImageProcessor()
+    model, processor = DetrForObjectDetection.from_pretrained(exact._folder), DetrImageProcessor()
     with torch.inference_mode():
         outputs = model(**processor(picture, do_resize=False, return_tensors="pt"))
     (expected,) = processor.post_process_object_detection(outputs, 0, [(224, 288)])
     best = expected["scores"].argmax()
-    ((regions, _),) = loaded("detr").detect([picture], [BOXES])
+    ((regions, _),) = exact.detect([picture], [BOXES])
     assert regions.features.shape == (100, 2048)
     assert regions.labels[0] == model.config.id2label[int(expected["labels"][best])]
     np.testing.assert_allclose(regions.scores, expected["scores"].sort(descending=True).values, atol=1e-3)
     np.testing.assert_allclose(
         regions.boxes[0], expected["boxes"][best].numpy().clip(0, (288, 224) * 2), atol=0.1
     )
+
+
+def test_int8_stays_close_to_float32(shared, exact, loaded):
+    pictures = [open_image(path) for path in sorted((shared / "coco_mini").rglob("*.jpg"))[:3]]
+    results = loaded("detr").detect(pictures, [BOXES] * 3), exact.detect(pictures, [BOXES] * 3)
+    for (found, (ours,)), (expected, (theirs,)) in zip(*results, strict=True):
+        assert 0.98 < ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) < 0.99999
+        assert (
+            found.labels[np.abs(found.boxes - expected.boxes[0]).sum(axis=1).argmin()] == expected.labels[0]
+        )
+    assert loaded("detr").recipe() != exact.recipe()
+
+
+def test_a_pickled_engine_carries_no_path_of_this_machines_caches(build):
+    engine = build("detr")
+    engine.recipe(), engine.fetch("cpu")
+    assert b"detr-" not in pickle.dumps(engine)
 
 
 def test_a_folder_without_weights_is_named(tmp_path):

@@ -5,7 +5,9 @@ import pytest
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import object_engine
+from lstmr.pipeline.variant import Variant
 from tests.pipeline.engines.models import sign, spec
+from tests.support import run, run_json
 
 pytestmark = pytest.mark.detectron2
 
@@ -90,3 +92,22 @@ def test_a_zoo_name_is_downloaded_once_and_runs(tmp_path, monkeypatch):
 def test_a_misspelt_zoo_name_gets_the_list(tmp_path):
     with pytest.raises(InputError, match="Choose from: .*COCO-Detection/faster_rcnn_R_50_FPN_3x"):
         object_engine(spec("detectron2:faster_rcnn_R_50_FPN_3x"), tmp_path).recipe()
+
+
+def test_prepare_with_detectron2_and_paddleocr(build, weights, tmp_path):
+    build("FPN"), build("paddleocr")
+    images, work = tmp_path / "images", tmp_path / "work"
+    images.mkdir()
+    sign(["Fresh coffee"], 15)[0].save(images / "sign.jpg")
+    sign([])[0].save(images / "blank.png")
+    engines = ["--ocr", f"paddleocr:{weights / 'paddle'}", "--objects", f"detectron2:{weights / 'FPN.yaml'}"]
+    run("init", work, "--images", f"train={images}", *engines)
+    report = run_json("prepare", work, "--workers", 1)
+    assert (report["failed"], report["computed"]["objects"]) == ([], 2)
+
+    variant = Variant(work)
+    features, blank = (variant.features(variant.item(name)) for name in ("sign", "blank"))
+    assert (features.texts, blank.texts) == (["Fresh", "coffee"], [])
+    assert features.objects.features.shape == blank.objects.features.shape == (100, 1024)
+    assert features.appearance.shape == (2, 1024) and features.appearance.any()
+    assert not any(run_json("prepare", work)["computed"].values())

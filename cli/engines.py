@@ -1,0 +1,78 @@
+"""`doctor` and `compare-ocr`."""
+
+from pathlib import Path
+
+import click
+
+from lstmr.cli.common import json_option, print_json, print_table, work_argument
+
+# The JSON key, its heading and its format.
+COLUMNS = (
+    ("variant", "variant", ""),
+    ("images", "images", ""),
+    ("tokens_per_image", "tokens an image", ".1f"),
+    ("seconds_per_image", "seconds an image", ".2f"),
+    ("copied", "can be copied", ".1%"),
+    ("precision", "precision", ".1%"),
+    ("recall", "recall", ".1%"),
+)
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Say which engines work here, and how to get the others."""
+    from lstmr.model.java import is_available as has_java
+    from lstmr.pipeline.engines.registry import check_engines, resolve_device
+
+    engines, device, java = check_engines(), resolve_device("auto"), has_java()
+    if as_json:
+        print_json({"engines": engines, "device": device, "java": java})
+        return
+    print_table(
+        ["engine", "for", "installed", "note"],
+        [
+            (each["name"], f"--{each['kind']}", "yes" if each["ok"] else "no", each["about"])
+            for each in engines
+        ],
+    )
+    click.echo("\nThese need nothing: --ocr file:PATH, and --objects labels, mmf:DIR and none.")
+    click.echo(f"Device: {device}.")
+    # Outside the table, so that a command is not folded and can be copied.
+    for each in engines:
+        if each["missing"]:
+            click.echo(f"{each['name']}: {each['missing']}")
+    if not java:
+        click.echo(
+            "Java, for official scores and METEOR, is absent. Get it with: apt install default-jre-headless"
+        )
+
+
+@click.command("compare-ocr")
+@work_argument
+@click.option(
+    "--truth",
+    type=click.Path(exists=True, path_type=Path),
+    help="The true words, in any form that file:PATH reads. Adds word precision and recall.",
+)
+@json_option
+def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:
+    """Compare the OCR of WORK's prepared variants.
+
+    Seconds are processor time on one core. "Can be copied" is the share of caption words that are among
+    their image's tokens.
+    """
+    from lstmr.pipeline import comparison
+
+    rows = comparison.compare_ocr(work, truth)
+    if as_json:
+        print_json(rows)
+        return
+    columns = COLUMNS if truth else COLUMNS[:-2]
+    print_table(
+        [heading for _, heading, _ in columns],
+        [
+            [None if row[key] is None else format(row[key], style) for key, _, style in columns]
+            for row in rows
+        ],
+    )
