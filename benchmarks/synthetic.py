@@ -44,9 +44,9 @@ def write_data(
 ) -> Path:
     """Write the files and the manifest of folder/work.
 
-    An image has five captions of 9-17 words, a fifth of them copied, and `tokens` tokens, or else a number drawn
-    exponentially with mean 20 and cap 80. `visual` adds random features for 100 objects and for each token.
-    `pixels` adds a blank picture an image.
+    An image has five captions of 9-17 words, a fifth of them copied, and `tokens` tokens, or else a number
+    drawn exponentially with mean 20 and cap 80. `visual` adds random features for 100 objects and for each
+    token. `pixels` adds a blank picture an image.
     """
     rng, noise = random.Random(0), np.random.default_rng(0)
     common = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 9))) for _ in range(words)]

@@ -106,13 +106,13 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
         print_table(["stage", "to compute" if choices["dry_run"] else "computed"], counts.items())
         if summary := report.get("summary"):
             click.echo(
-                f"{report['images']} images, {summary['tokens_per_image']:.1f} tokens an image, "
+                f"{report['images'] - len(report['failed'])} images, {summary['tokens_per_image']:.1f} tokens an image, "
                 f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
                 f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
                 f"{summary['ocrunk']:.1%} <OCRUNK>."
             )
     if failed := report["failed"]:
-        click.echo(f"{len(failed)} images failed, and will be tried again next time:", err=True)
+        click.echo(f"{len(failed)} of {report['images']} images failed; a rerun tries again:", err=True)
         for failure in failed[:FAILURES_SHOWN]:
             click.echo(f"  {failure['image_id']}: {failure['reason']}", err=True)
         if len(failed) > FAILURES_SHOWN:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
 
 from lstmr.manifests.errors import InputError, suggest
 
@@ -39,7 +39,8 @@ class Strict(BaseModel):
 
 
 def read_yaml(path: Path) -> Any:
+    """YAML 1.2: a repeated key is an error, and `no` and `off` are words."""
     try:
-        return yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
+        return YAML(typ="safe", pure=True).load(path.read_bytes())
+    except YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None

@@ -7,6 +7,9 @@ import numpy as np
 
 MAX_TOKENS = 80
 
+TRAINING = ("train", "training", "restval", "all")
+VALIDATION = ("val", "valid", "validation", "dev", "eval")
+
 Point = tuple[float, float]
 Quad = tuple[Point, Point, Point, Point]
 Size = tuple[int, int]  # width, height
@@ -32,11 +35,19 @@ class Item(NamedTuple):
     height: int | None = None
     labels: tuple[str, ...] = ()  # Class names.
     rotation: int = 0  # Degrees counter-clockwise that make the picture upright.
+    also_in: tuple[str, ...] = ()  # Further splits, when one file was given for training and for them.
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return (self.split, *self.also_in)
+
+    def is_in(self, names: tuple[str, ...]) -> bool:
+        """Whether one of its splits has one of these names, in any case and with or without a year."""
+        return any(split.lower().rstrip("0123456789_-") in names for split in self.splits)
 
     @classmethod
     def from_json(cls, row: list[Any]) -> "Item":
-        image_id, split, captions, file, path, width, height, labels, rotation = row
-        return cls(image_id, split, tuple(captions), file, path, width, height, tuple(labels), rotation)
+        return cls(*[tuple(value) if type(value) is list else value for value in row])  # type: ignore[arg-type]
 
 
 class CaptionWord(NamedTuple):

@@ -14,7 +14,7 @@ from lstmr.pipeline import stages
 from lstmr.pipeline.catalog import source_hashes
 from lstmr.pipeline.files import hash_bytes, hash_value
 from lstmr.pipeline.planner import Node
-from lstmr.pipeline.records import CaptionWord, Layout
+from lstmr.pipeline.records import TRAINING, CaptionWord, Layout
 from lstmr.pipeline.store.codec import unpack_captions
 from lstmr.pipeline.store.shard import Location
 from lstmr.pipeline.store.snapshot import (
@@ -62,7 +62,7 @@ def conclude(survey: Survey, manifest: Manifest, variant: str) -> Head:
     inside = f"{survey.work}/"
     state = hash_value(
         [
-            [(item.id, item.split, item.path and item.path.removeprefix(inside)) for item in table.items],
+            [(item.id, item.splits, item.path and item.path.removeprefix(inside)) for item in table.items],
             [hash_bytes("".join(each.digest for each in column).encode()) for column in found.values()],
             [hash_bytes("".join(map(str, column)).encode()) for column in table.columns.values()],
             nodes,
@@ -103,7 +103,7 @@ def variant_digest(nodes: Sequence[Node], table: Table, found: Found) -> str:
             found["phoc"][row].digest,
             found["captions"][row].digest,
         )
-        digest.update(ascii((item.id, item.split, [column[row] for column in columns], outputs)).encode())
+        digest.update(ascii((item.id, item.splits, [column[row] for column in columns], outputs)).encode())
     return digest.hexdigest()[:32]
 
 
@@ -122,7 +122,7 @@ def _count(table: Table, found: Found) -> tuple[Vocabulary, dict[str, Any]]:
     training: Counter[CaptionWord] = Counter()
     for item, location in zip(table.items, found["captions"], strict=True):
         words = [word for caption in unpack_captions(location.read()) for word in caption]
-        (training if item.split == "train" else everywhere).update(words)
+        (training if item.is_in(TRAINING) else everywhere).update(words)
     everywhere.update(training)
     vocabulary = Vocabulary.build([word] * count for word, count in training.items())
     kinds: Counter[str] = Counter()

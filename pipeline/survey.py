@@ -7,6 +7,7 @@ from lstmr.pipeline import stages
 from lstmr.pipeline.catalog import Catalog
 from lstmr.pipeline.graph import Engines, Phase, build_nodes, build_phases, kind, uses_word_vectors
 from lstmr.pipeline.planner import Plan, plan
+from lstmr.pipeline.records import TRAINING
 from lstmr.pipeline.stages import Sample
 from lstmr.pipeline.store.codec import unpack_texts
 from lstmr.pipeline.store.folders import Store
@@ -68,7 +69,7 @@ class Survey:
         """The training split's captions and OCR text."""
         texts = []
         for item, tokens in zip(self.catalog.items, self.plan.found["tokens"], strict=True):
-            if item.split == "train":
+            if item.is_in(TRAINING):
                 texts += [*item.captions, " ".join(unpack_texts(tokens.read())) if tokens else ""]
         return corpus_lines(texts)
 

@@ -62,9 +62,9 @@ class Variant:
                 )
 
     def split(self, name: str) -> list[Item]:
-        items = [item for item in self.items if item.split == name]
+        items = [item for item in self.items if name in item.splits]
         if not items:
-            known = suggest(name, {item.split for item in self.items})
+            known = suggest(name, {split for item in self.items for split in item.splits})
             raise InputError(f'{self.work} has no prepared images in a split "{name}". {known}')
         return items
 

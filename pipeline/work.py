@@ -10,7 +10,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
@@ -24,6 +23,7 @@ from lstmr.pipeline.readers.dataset import read_dataset
 log = logging.getLogger(__name__)
 MANIFEST = "manifest.yaml"
 HEADER = "# Edit freely, then run `lstmr prepare` again. Relative paths start at this folder.\n"
+SHIPPED = Path(str(files("lstmr.manifests") / "datasets"))
 Paths = Mapping[str, Sequence[Path | str]]
 
 
@@ -101,7 +101,7 @@ def init(
     else:
         with replacing(work / MANIFEST) as temporary:
             temporary.write_text(HEADER + _to_yaml(manifest), encoding="utf-8")
-    splits = [item.split for item in items]
+    splits = [split for item in items for split in item.splits]
     return {split: splits.count(split) for split in dict.fromkeys(splits)}
 
 
@@ -117,7 +117,22 @@ def _to_yaml(manifest: Manifest) -> str:
     data["ocr"] = {name: _short(spec) for name, spec in manifest.ocr.items()}
     data["objects"] = _short(manifest.objects)
     data["variants"] = {name: {"ocr": variant.ocr} for name, variant in manifest.variants.items()}
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=1000)
+    return _dump(data)
+
+
+def _editor() -> YAML:
+    editor = YAML()
+    editor.width, editor.preserve_quotes = 1000, True
+    editor.representer.ignore_aliases = lambda *_: True
+    editor.representer.add_representer(
+        type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return editor
+
+
+def _dump(data: object) -> str:
+    _editor().dump(data, text := io.StringIO())
+    return text.getvalue()
 
 
 def _short(spec: EngineSpec) -> object:
@@ -162,7 +177,7 @@ def _source_name(sources: dict[str, Any], text: str, work: Path) -> str:
 
 
 def shipped_names() -> list[str]:
-    return sorted(Path(entry.name).stem for entry in (files("lstmr.manifests") / "datasets").iterdir())
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
 
 
 def _shipped_manifest(name: str, root: Path, work: Path) -> dict[str, Any]:
@@ -176,7 +191,7 @@ def _shipped_manifest(name: str, root: Path, work: Path) -> dict[str, Any]:
             return [rooted(each) for each in value]
         return value.replace("$ROOT", _stored(root, work)) if isinstance(value, str) else value
 
-    return rooted(yaml.safe_load((files("lstmr.manifests") / "datasets" / f"{name}.yaml").read_bytes()))
+    return rooted(read_yaml(SHIPPED / f"{name}.yaml"))
 
 
 def with_variant(
@@ -209,9 +224,7 @@ def save_variant(manifest: Manifest, work: Path, name: str) -> None:
     before = read_manifest(work)
     if name in before.variants:
         return
-    editor = YAML()
-    editor.width, editor.preserve_quotes = 1000, True
-    data = editor.load((work / MANIFEST).read_bytes())
+    data = _editor().load((work / MANIFEST).read_bytes())
     variant = manifest.variants[name]
     sources, variants = data.setdefault("ocr", {}), data.setdefault("variants", {})
     # Left unsaid, the default variant would take in the new sources.
@@ -219,6 +232,5 @@ def save_variant(manifest: Manifest, work: Path, name: str) -> None:
     for source, spec in manifest.ocr.items():
         sources.setdefault(source, _short(spec))
     variants[name] = {"ocr": variant.ocr} | ({"objects": _short(variant.objects)} if variant.objects else {})
-    editor.dump(data, buffer := io.BytesIO())
     with replacing(work / MANIFEST) as temporary:
-        temporary.write_bytes(buffer.getvalue())
+        temporary.write_text(_dump(data), encoding="utf-8")

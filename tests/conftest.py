@@ -15,3 +15,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs real data: set LSTMR_TEST_DATA to its folder")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI has all but a GPU, so there a skip means that something was not installed."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report

@@ -15,7 +15,7 @@ from lstmr.cli.main import main
 from lstmr.pipeline.work import init
 
 LSTMR = [sys.executable, "-m", "lstmr"]
-WORDS = ["STOP", "OPEN", "SALE", "FRESH", "BREAD", "COLD", "BEER", "ROOT", "PARK", "HERE", "LEFT", "LANE", "SLOW", "ROAD", "WORK", "CITY", "HALL"]
+WORDS = ["STOP", "OPEN", "SALE", "FRESH", "BREAD", "COLD", "BEER", "ROOT", "PARK", "LANE", "SLOW", "ROAD"]
 
 
 def run(*arguments, status=0):

@@ -12,7 +12,7 @@ from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.folders import folder_items, images_in, walk
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.rotations import read_rotations
-from lstmr.pipeline.records import Item
+from lstmr.pipeline.records import TRAINING, Item
 from lstmr.pipeline.store.memo import Memo, stamp
 
 log = logging.getLogger(__name__)
@@ -117,14 +117,13 @@ def _each_once(items: list[Item]) -> list[Item]:
     if len({str(item.id) for item in items}) == len(items):
         return items
     # What is held out must not be trained on, unless nothing would be left to train on.
-    held_out = {(str(item.id), item.path) for item in items if item.split != "train"}
-    train_first = all((str(item.id), item.path) in held_out for item in items if item.split == "train")
+    held_out = {(str(item.id), item.path) for item in items if not item.is_in(TRAINING)}
+    training = {(str(item.id), item.path) for item in items if item.is_in(TRAINING)}
+    train_first = bool(training) and training <= held_out
     kept: dict[str, tuple[int, Item]] = {}
     shared: Counter[tuple[str, str]] = Counter()
     renamed = []
-    for position, item in sorted(
-        enumerate(items), key=lambda pair: (pair[1].split == "train") != train_first
-    ):
+    for position, item in sorted(enumerate(items), key=lambda pair: pair[1].is_in(TRAINING) != train_first):
         first_position, first = kept.setdefault(str(item.id), (position, item))
         if first_position == position:
             continue
@@ -140,15 +139,18 @@ def _each_once(items: list[Item]) -> list[Item]:
         more = tuple(caption for caption in item.captions if caption not in first.captions)
         if first.split != item.split:
             shared[first.split, item.split] += 1
+            if train_first:
+                first = first._replace(also_in=(*first.also_in, item.split))
             more = () if first.captions else more
         kept[str(item.id)] = (
             first_position,
             first._replace(captions=first.captions + more, path=first.path or item.path),
         )
     for (winner, loser), count in shared.items():
-        log.warning(
-            f"{count} images are listed under both {winner} and {loser}. They count as {winner} only."
+        outcome = (
+            f"Scores on {loser} will flatter the model" if train_first else f"They count as {winner} only"
         )
+        log.warning(f"{count} images are listed under both {winner} and {loser}. {outcome}.")
     if renamed:
         log.warning(
             f"{len(renamed)} images have the id of a different image in another split, "

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -72,10 +73,12 @@ class Shard:
     def __reduce__(self) -> tuple[type["Shard"], tuple[Path]]:
         return Shard, (self.path,)
 
-    def _open(self) -> h5py.File:
-        file = h5py.File(self.path, "r", locking=False)
-        check_format(int(file.attrs["format"]), FORMAT, self.path)
-        return file
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        # Through a file object HDF5 takes no lock, and does not clash with a user's own handle.
+        with self.path.open("rb") as raw, h5py.File(raw, "r") as file:
+            check_format(int(file.attrs["format"]), FORMAT, self.path)
+            yield file
 
     def contents(self) -> tuple[list[str], list[str]]:
         """The key and the content digest of each record."""

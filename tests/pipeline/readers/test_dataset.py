@@ -146,7 +146,7 @@ def test_one_file_as_train_and_val_is_trained_on(read, caplog):
         "a": "train",
         "b": "train",
     }
-    assert "count as train only" in caplog.text
+    assert "Scores on val will flatter" in caplog.text
 
 
 def test_two_files_of_one_split_add_up(read):

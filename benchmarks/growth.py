@@ -1,0 +1,123 @@
+"""The stages without a network, the unchanged rerun and the loader, on growing synthetic data sets."""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from timeit import repeat
+
+import numpy as np
+import psutil
+import yaml
+
+from benchmarks import synthetic
+from lstmr.pipeline.geometry import relations
+from lstmr.pipeline.survey import Survey
+from lstmr.pipeline.tasks import Task, run_task
+from lstmr.pipeline.variant import Variant
+from lstmr.pipeline.work import read_manifest
+
+TOKENS = 20
+PROBE_IMAGES = 60
+
+
+def timed_prepare(work: Path) -> dict[str, float]:
+    """The real command with one worker, start-up included, and the most memory that its processes held."""
+    command = [sys.executable, "-m", "lstmr", "prepare", str(work), "--workers", "1"]
+    started, main, worker = time.perf_counter(), 0, 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            main = max(main, process.memory_info().rss)
+            worker = max([worker, *(child.memory_info().rss for child in process.children())])
+        time.sleep(0.1)
+    if process.returncode:
+        raise RuntimeError("prepare failed")
+    return {"seconds": time.perf_counter() - started, "main_mb": main / 1e6, "worker_mb": worker / 1e6}
+
+
+def stage_seconds(work: Path, scratch: Path) -> dict[str, float]:
+    """Each phase again, as a worker runs it: reading the parents, computing and writing shards."""
+    survey = Survey(work, read_manifest(work), "default")
+    seconds = {}
+    for phase in survey.phases:
+        stored = {stage.name: survey.plan.found[stage.name] for stage in phase}
+        survey.plan.found |= {name: [None] * len(column) for name, column in stored.items()}
+        task = Task(phase, {name: scratch / name for name in stored}, "model", "cpu", survey.rows(phase))
+        survey.plan.found |= stored
+        started = time.process_time()
+        if failed := run_task(task, threads=1):
+            raise RuntimeError(failed)
+        seconds[", ".join(stored)] = time.process_time() - started
+    return seconds
+
+
+def loader(work: Path) -> dict[str, float]:
+    """Open the variant, and read every image's features and captions in random order."""
+    started = time.perf_counter()
+    variant = Variant(work)
+    opened, memory = time.perf_counter(), psutil.Process().memory_info().rss
+    for item in random.Random(0).sample(variant.items, len(variant.items)):
+        variant.features(item), variant.captions(item)
+    return {
+        "open_seconds": opened - started,
+        "read_seconds": time.perf_counter() - opened,
+        "growth_while_reading_mb": (psutil.Process().memory_info().rss - memory) / 1e6,
+    }
+
+
+def measure(images: int, folder: Path, model: Path) -> dict[str, object]:
+    work = synthetic.write_data(folder, images, tokens=TOKENS, visual=False, pixels=True)
+    with (work / "manifest.yaml").open(
+        "r+"
+    ) as manifest:  # Training FastText is a one-time cost, not a stage.
+        text = manifest.read().replace("fasttext: null", f"fasttext: {model}")
+        manifest.seek(0)
+        manifest.write(text)
+    first, rerun, reading = timed_prepare(work), timed_prepare(work), loader(work)
+    stages = stage_seconds(work, folder / "again")
+    return {
+        "images": images,
+        "prepare": first,
+        "unchanged_seconds": rerun["seconds"],
+        "stage_seconds": stages,
+        "stage_images_per_second": images / sum(stages.values()),
+        "loader": reading,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, nargs="+", default=[3000, 30000])
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    quads = np.array(synthetic.slanted_words(random.Random(0), 80))
+    times = repeat(lambda: relations(quads, synthetic.WIDTH, synthetic.HEIGHT), number=1, repeat=50)
+    with tempfile.TemporaryDirectory() as name:
+        probe = synthetic.make_work(Path(name, "probe"), PROBE_IMAGES, tokens=TOKENS)
+        size = sum(path.stat().st_size for path in probe.glob("store/*/*.h5"))
+        model = next(probe.glob("store/*/*.bin"))
+        sizes = [measure(images, Path(name, str(images)), model) for images in options.images]
+    small, large = sizes[0], sizes[-1]
+    result = {
+        "relations_80_ms": 1000 * float(np.median(times)),
+        "mb_per_image": size / PROBE_IMAGES / 1e6,
+        "sizes": sizes,
+        "ratios": {
+            "images": large["images"] / small["images"],
+            "prepare": large["prepare"]["seconds"] / small["prepare"]["seconds"],
+            "loader": large["loader"]["read_seconds"] / small["loader"]["read_seconds"],
+            "worker_memory": large["prepare"]["worker_mb"] / small["prepare"]["worker_mb"],
+        },
+    }
+    rounded = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 3))
+    print(json.dumps(result) if options.json else yaml.safe_dump(rounded, sort_keys=False))
+
+
+if __name__ == "__main__":
+    main()
