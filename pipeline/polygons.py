@@ -7,6 +7,7 @@ Shapely gives the same values, and is the oracle of the tests, but it pays for a
 import numpy as np
 
 _NEXT = [1, 2, 3, 0]
+_IN_CACHE = 1100  # Pairs at a time: larger temporaries cost page faults.
 _TOUCHING = 1e-6  # Of the image's size: about what float32 can tell apart.
 
 
@@ -41,8 +42,11 @@ def distance_and_overlap(polygons: np.ndarray, i: np.ndarray, j: np.ndarray) -> 
     sides = edges(polygons)
     scaled = sides / np.maximum((sides**2).sum(0), 1e-20)
     table = np.concatenate([polygons, sides, scaled]).astype(np.float32)
-    a, b = table.take(i, 2), table.take(j, 2)
-    distance = np.sqrt(np.minimum(_corners_to_edges(a, b), _corners_to_edges(b, a)))
+    distance = np.empty(len(i), np.float32)
+    for start in range(0, len(i), _IN_CACHE):
+        part = slice(start, start + _IN_CACHE)
+        a, b = table.take(i[part], 2), table.take(j[part], 2)
+        distance[part] = np.sqrt(np.minimum(_corners_to_edges(a, b), _corners_to_edges(b, a)))
     common = np.zeros(len(i))
     near = bounds_overlap(polygons, i, j)
     if len(near):
