@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from lstmr.cli.common import device_option, json_option, print_json, work_argument
+from lstmr.cli.common import device_option, json_option, print_json, print_table, work_argument
 
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in --set epochs=2."
@@ -49,7 +49,8 @@ def train(work: Path, run: str, as_json: bool, **options: Any) -> None:
 @click.option("--split", required=True, metavar="SPLIT", help="Such as val or test.")
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--variant", metavar="NAME", help="Whose features to read.  [default: the run's own]")
-@click.option("--written", is_flag=True, help="Write as people do, with case and a full stop.")
+@click.option("--written", "as_written", is_flag=True, help="Write as people do, with case and a full stop.")
+@click.option("--greedy", is_flag=True, help="Skip a plus run's consensus: far quicker, but worse.")
 @device_option
 @json_option
 def predict(
@@ -58,16 +59,18 @@ def predict(
     split: str,
     output: Path,
     variant: str | None,
-    written: bool,
     device: str,
     as_json: bool,
+    **how: bool,
 ) -> None:
     """Caption a split, as the list that COCO's tools and EvalAI read."""
-    from lstmr.model.predicting import write_predictions
+    from lstmr.model.predicting import open_variant, write_predictions
+    from lstmr.model.run import Run
 
     if not run.exists() and (work / "runs" / run).is_dir():
         run = work / "runs" / run
-    count = write_predictions(run, work, split, output, variant=variant, as_written=written, device=device)
+    model = Run.load(run, device)
+    count = write_predictions(model, open_variant(model, work, variant), split, output, **how)
     if as_json:
         print_json({"images": count, "output": str(output)})
     else:
@@ -75,6 +78,45 @@ def predict(
 
 
 @click.command()
-def ablate() -> None:
-    """Train the rows of an ablation over several seeds."""
-    raise click.ClickException("ablate is not written yet.")
+@work_argument
+@click.option(
+    "--table",
+    default="paper",
+    show_default=True,
+    metavar="NAME",
+    help="paper (its Table 3), plus (each addition), or a YAML file like them.",
+)
+@click.option("--row", "rows", multiple=True, metavar="NAME", help="Train only these rows.")
+@click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True, help="Runs for each row.")
+@click.option("--preset", metavar="NAME", help="[default: the table's, by data size]")
+@set_option
+@click.option("--split", default="val", show_default=True, help="The split to score.")
+@device_option
+@json_option
+def ablate(work: Path, as_json: bool, **options: Any) -> None:
+    """Train the rows of an ablation over several seeds. A second call continues where the first stopped."""
+    from lstmr.model import ablation
+
+    result = ablation.ablate(work, **options)
+    if as_json:
+        print_json(result)
+        return
+
+    def cell(score: dict[str, Any] | None) -> str | None:
+        if score is None:
+            return None
+        return f"{score['mean']:.1f}" + ("" if score["spread"] is None else f" ± {score['spread']:.1f}")
+
+    print_table(
+        ["row", *ablation.METRICS, "paper"],
+        (
+            [row["name"], *(cell(row[key]) for key in ablation.METRICS), row["paper"]]
+            for row in result["rows"]
+        ),
+    )
+    click.echo(
+        f"Mean ± standard deviation over {result['seeds']} seeds. The paper's CIDEr-D is on all of TextCaps."
+    )
+    for row in result["rows"]:
+        if row["note"]:
+            click.echo(f"{row['name']}: {row['note']}")

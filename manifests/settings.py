@@ -24,6 +24,7 @@ class Settings(Strict):
     dropout: Share = 0.5
     geometry: bool = True
     scale_pointer: bool = True
+    whiten_words: bool = False
     max_objects: NonNegativeInt = 100
 
     # The targets
@@ -55,15 +56,13 @@ class Settings(Strict):
     lexicon: bool = False
     readout: bool = False
     average: Share = 0.0
-    self_critical: Share = 0.0
-    self_critical_rate: Positive = 5e-5
-    beam: Annotated[int, Field(ge=1, le=100)] = 1
     tidy: bool = False
+    consensus: Annotated[int, Field(ge=0, le=4096)] = 0
 
     @model_validator(mode="after")
     def _check_loss(self) -> Self:
-        if self.loss != "softmax" and (self.self_critical or self.beam > 1):
-            raise ValueError("self_critical and beam need probabilities that sum to 1: set loss=softmax")
+        if self.consensus and self.loss != "softmax":
+            raise ValueError("consensus draws captions from a softmax: set loss=softmax or consensus=0")
         return self
 
 

@@ -44,6 +44,7 @@ class Images(Tensors):
     region_mask: Tensor  # (B, R)
     slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
     spellings: Tensor  # (B, N)
+    twins: Tensor  # (B, N) the first token that is spelt alike
 
 
 @dataclass
@@ -83,6 +84,7 @@ def join_images(examples: Sequence[Example]) -> Images:
         region_mask=torch.from_numpy(is_region),
         slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
         spellings=torch.from_numpy(spellings),
+        twins=torch.from_numpy((spellings[:, :, None] == spellings[:, None]).argmax(2)),
     )
 
 

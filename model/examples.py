@@ -8,13 +8,15 @@ import numpy as np
 
 from lstmr.manifests.settings import Settings
 from lstmr.model import cues
-from lstmr.model.lexicon import TOKEN_CUES, Lexicon, Mentions
+from lstmr.model.lexicon import TOKEN_CUES, Lexicon, Mentions, spelling
 from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions
-from lstmr.pipeline.text import normalise
 from lstmr.pipeline.vocabulary import END, UNK, target
 
 DISTANCE = 6  # Its column among the paper's relations.
 PAPER_RELATIONS = 11
+# Sizes and distances are hundredths, and the angle runs to 8. Like units leave eq. 4 the same family of
+# functions, since W_4 absorbs them, but let it be learnt in a few epochs.
+RELATION_UNITS = np.array([5, 20, 5, 20, 5, 50, 20, 1, 1, 1, 0.5], np.float32)
 
 # The right answers at each step; the first is the next step's input. With V words in the vocabulary,
 # a class below V is a word, V is <OCRUNK>, and V + 1 + n is the image's token n.
@@ -32,6 +34,11 @@ class Sizes(NamedTuple):
     cues: int
     words: int
     labels: int
+
+    @property
+    def objects_are_words(self) -> bool:
+        """Class names are embedded by FastText, and no detector's features have its size."""
+        return self.objects == self.fasttext
 
 
 @dataclass
@@ -83,7 +90,7 @@ class Encoder:
     def __call__(self, features: Features, captions: Sequence[list[CaptionWord]] = ()) -> Example:
         """Give `captions` only for the images that the lexicon counted."""
         settings, sizes, count = self.settings, self.sizes, len(features.texts)
-        words = [normalise(text) or text for text in features.texts]
+        words = [spelling(text) for text in features.texts]
         pair_parts = [np.zeros((count, count, 0), np.float32)]
         cue_parts = [np.zeros((count, 0), np.float32)]
         word_ids = np.full(count, UNK)
@@ -92,7 +99,7 @@ class Encoder:
             pair_parts.append(relations)
             cue_parts.append(around)
         elif self.paper_relations:
-            pair_parts.append(features.relations)
+            pair_parts.append(features.relations * RELATION_UNITS)
         if settings.token_order:
             pair_parts.append(cues.order_relations(words))
             cue_parts.append(cues.order_cues(count))

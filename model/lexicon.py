@@ -3,16 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from lstmr.manifests.settings import Settings
+from lstmr.model.consensus import phrases
 from lstmr.pipeline.records import CaptionWord
+from lstmr.pipeline.text import normalise
 from lstmr.pipeline.vocabulary import UNK, Vocabulary
 
 TOKEN_CUES = 8
-IMAGES_PER_THRESHOLD = 100
+IMAGES_PER_THRESHOLD = 100  # A tiny data set cannot afford to drop its rare words.
+MOST_PHRASE_IMAGES = 20_000  # Bounds the memory; more would hardly change the weights.
+
+
+def spelling(token: str) -> str:
+    return normalise(token) or token
 
 
 class Mentions(NamedTuple):
@@ -37,6 +45,8 @@ class Lexicon:
     copied: dict[str, float] = field(
         default_factory=dict
     )  # Over those, the summed share of captions with it.
+    phrases: dict[str, int] = field(default_factory=dict)  # Images whose captions hold it, for consensus.
+    phrase_images: int = 0  # How many were counted for that.
 
     def __post_init__(self) -> None:
         self.vocabulary = Vocabulary(self.words)
@@ -62,6 +72,15 @@ class Lexicon:
         words = build_vocabulary(list(once_an_image), threshold).words
         return cls(list(words), sorted(labels), threshold, dict(said), dict(read), copied)
 
+    def count_phrases(self, images: Iterable[Sequence[list[CaptionWord]]]) -> None:
+        counts: Counter[str] = Counter()
+        for captions in islice(images, MOST_PHRASE_IMAGES):
+            self.phrase_images += 1
+            counts.update(
+                {run for each in captions for runs in phrases([w.word for w in each]) for run in runs}
+            )
+        self.phrases = {phrase: count for phrase, count in counts.items() if count > 1}
+
     def describe(self, tokens: Sequence[str], own: Mentions) -> tuple[np.ndarray, np.ndarray]:
         """The vocabulary ids (n,) and counts (n, TOKEN_CUES) of normalised tokens.
 
@@ -69,8 +88,8 @@ class Lexicon:
         """
         ids, cues = [], []
         for token in tokens:
-            said = self.said.get(token, 0) - (token in own.said)
-            read = self.read.get(token, 0) - (token in own.tokens)
+            said = max(self.said.get(token, 0) - (token in own.said), 0)
+            read = max(self.read.get(token, 0) - (token in own.tokens), 0)
             copied = max(self.copied.get(token, 0.0) - own.said.get(token, 0.0), 0.0)
             ids.append(self.vocabulary.index.get(token, UNK) if said > self.threshold else UNK)
             rate = (copied + 0.2) / (read + 1)

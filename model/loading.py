@@ -12,22 +12,20 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.settings import Settings
 from lstmr.model.batching import Images, Steps, join_captions, join_images
 from lstmr.model.examples import Example
-from lstmr.model.lexicon import Lexicon, Mentions, build_vocabulary
+from lstmr.model.lexicon import Lexicon, Mentions, build_vocabulary, spelling
 from lstmr.model.run import Run
 from lstmr.pipeline.captions import CaptionRules
 from lstmr.pipeline.records import CaptionWord, Item
-from lstmr.pipeline.text import normalise
 from lstmr.pipeline.variant import Variant
 
 CACHE_BYTES = 256 << 20
 PREFETCH = 3
+SAMPLED_IMAGES = 1000
 
 Plan = list[tuple[int, range]]  # One batch, as images and which of their captions.
 
 
 class Batch(NamedTuple):
-    items: list[Item]
-    texts: list[list[str]]
     images: Images
     steps: Steps
 
@@ -39,14 +37,21 @@ def captions_of(variant: Variant, item: Item, settings: Settings) -> list[list[C
 
 def build_lexicon(variant: Variant, items: Sequence[Item], settings: Settings) -> Lexicon:
     def counted(item: Item) -> tuple[Mentions, list[str]]:
-        tokens = (normalise(word.text) or word.text for word in variant.words(item))
+        tokens = (spelling(word.text) for word in variant.words(item))
         regions = variant.regions(item) if settings.max_objects else None
         return Mentions.of(tokens, captions_of(variant, item, settings)), (regions and regions.labels) or []
 
+    def captions() -> Iterator[list[list[CaptionWord]]]:
+        return (captions_of(variant, item, settings) for item in items)
+
     if settings.lexicon:
-        return Lexicon.count(map(counted, items), settings)
-    captions = list(chain.from_iterable(captions_of(variant, item, settings) for item in items))
-    return Lexicon(list(build_vocabulary(captions, settings.vocabulary_threshold).words))
+        lexicon = Lexicon.count(map(counted, items), settings)
+    else:
+        vocabulary = build_vocabulary(list(chain.from_iterable(captions())), settings.vocabulary_threshold)
+        lexicon = Lexicon(vocabulary.words)
+    if settings.consensus:
+        lexicon.count_phrases(captions())
+    return lexicon
 
 
 class Loader:
@@ -61,7 +66,7 @@ class Loader:
         ]
         if not self.groups:
             raise InputError("No training caption has a word left after cleaning. Check the caption files.")
-        self._cache: dict[int, tuple[list[str], Example]] = {}
+        self._cache: dict[int, Example] = {}
         self._cached_bytes = 0
 
     def plan(self, seed: int, epoch: int) -> list[Plan]:
@@ -79,7 +84,7 @@ class Loader:
                 room -= len(group[1])
         return batches
 
-    def _example(self, image: int) -> tuple[list[str], Example]:
+    def _example(self, image: int) -> Example:
         if image in self._cache:
             return self._cache[image]
         item = self.items[image]
@@ -87,14 +92,22 @@ class Loader:
         example = self.run.encoder(features, captions_of(self.variant, item, self.settings))
         # Every image is read once an epoch, so keeping the first ones serves as well as any eviction.
         if self._cached_bytes < CACHE_BYTES:
-            self._cache[image] = features.texts, example
+            self._cache[image] = example
             self._cached_bytes += example.nbytes
-        return features.texts, example
+        return example
+
+    def word_vectors(self) -> Iterator[np.ndarray]:
+        """Those of a sample of the images."""
+        for image in range(0, len(self.items), 1 + len(self.items) // SAMPLED_IMAGES):
+            example = self._example(image)
+            yield example.fasttext
+            if self.run.encoder.sizes.objects_are_words:
+                yield example.objects
 
     def batch(self, plan: Plan, seed: int = 0) -> Batch | None:
         if not plan:
             return None
-        texts, examples = zip(*(self._example(image) for image, _ in plan), strict=True)
+        examples = [self._example(image) for image, _ in plan]
         captions = [
             [each.captions[index] for index in own] for each, (_, own) in zip(examples, plan, strict=True)
         ]
@@ -106,9 +119,7 @@ class Loader:
             ]
         images, device = join_images(examples), self.run.device
         steps = join_captions(captions, images, self.run.encoder.sizes.words, self.settings.token_order)
-        return Batch(
-            [self.items[image] for image, _ in plan], list(texts), images.to(device), steps.to(device)
-        )
+        return Batch(images.to(device), steps.to(device))
 
     def stream(self, plans: Iterable[tuple[Plan, int]]) -> Iterator[Batch | None]:
         """The batches of plans with their seeds, read ahead by one thread."""

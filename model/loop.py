@@ -4,31 +4,27 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.model.cider import CiderD
-from lstmr.model.decoding import sample
 from lstmr.model.loading import Batch, Loader
 from lstmr.model.optimiser import Optimiser
+from lstmr.model.progress import shown
 from lstmr.model.ranks import Ranks
 from lstmr.model.run import CHECKPOINT, LOG, WEIGHTS, Run, intact, read_tensors, write_tensors
+from lstmr.model.whitening import Whitening
 from lstmr.model.writing import plain
 from lstmr.pipeline.files import replacing
 from lstmr.pipeline.records import Item
 
 log = logging.getLogger(__name__)
-
-SAMPLES = 5  # Captions drawn for each image in self-critical training.
 
 Entry = dict[str, Any]  # One line of the log.
 
@@ -41,17 +37,17 @@ class Progress:
     seconds: float = 0.0
 
 
-def cider_of(items: Sequence[Item]) -> CiderD:
-    return CiderD({str(item.id): [text for text in item.captions if text.strip()] for item in items})
-
-
 class Trainer:
     def __init__(self, run: Run, loader: Loader, validation: list[Item], ranks: Ranks) -> None:
         self.run, self.loader, self.validation, self.ranks = run, loader, validation, ranks
         self.network, self.settings = run.network, run.settings
+        if isinstance(run.network.whitening, Whitening):
+            run.network.whitening.fit(loader.word_vectors())
         self.optimiser = Optimiser(run.network, run.settings)
         self.progress = Progress()
-        self.teacher_epochs = self.settings.epochs - int(self.settings.epochs * self.settings.self_critical)
+        self.judge = CiderD(
+            {str(item.id): [text for text in item.captions if text.strip()] for item in validation}
+        )
 
     def fit(self, after_epoch: Callable[[Entry], None]) -> Entry:
         """Train to the last epoch, and return the entry of the one whose weights are kept."""
@@ -79,31 +75,22 @@ class Trainer:
 
     def train_epoch(self, epoch: int) -> Entry:
         settings, progress, seed = self.settings, self.progress, self.run.description["seed"]
-        self_critical = epoch >= self.teacher_epochs
         rate = settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
-        if self_critical:
-            rate = settings.self_critical_rate
         plans = self.loader.plan(seed, epoch)
         seeds = (
             np.random.default_rng([seed, epoch, self.ranks.rank, 1]).integers(2**62, size=len(plans)).tolist()
         )
         remaining = list(zip(map(self.ranks.share, plans), seeds, strict=True))[progress.step :]
-        console = Console(stderr=True)
-        batches = track(
-            self.loader.stream(remaining),
-            f"Epoch {epoch + 1}",
-            total=len(remaining),
-            console=console,
-            transient=True,
-            disable=not (self.ranks.first and console.is_terminal),
-        )
+        batches = self.loader.stream(remaining)
+        if self.ranks.first:
+            batches = shown(batches, f"Epoch {epoch + 1}", len(remaining))
 
         total = torch.tensor(progress.loss, dtype=torch.float64, device=self.run.device)
         saved = time.perf_counter()
         started = saved - progress.seconds
         for batch in batches:
             self.seed(seeds[progress.step])
-            total += self.train_step(batch, rate, self_critical)
+            total += self.train_step(batch, rate)
             progress.step += 1
             if time.perf_counter() - saved >= settings.checkpoint_seconds:
                 progress.loss, progress.seconds = total.item(), time.perf_counter() - started
@@ -115,7 +102,7 @@ class Trainer:
         return {
             "epoch": epoch + 1,
             "loss": loss,
-            "objective": "self-critical" if self_critical else settings.loss,
+            "objective": settings.loss,
             "learning_rate": rate,
             "seconds": time.perf_counter() - started,
         }
@@ -125,66 +112,35 @@ class Trainer:
         if self.run.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def train_step(self, batch: Batch | None, rate: float, self_critical: bool = False) -> Tensor:
+    def train_step(self, batch: Batch | None, rate: float) -> Tensor:
         """One update. A rank has no batch when there are more ranks than images in it."""
         self.network.train()
-        positions = 0 if batch is None else len(batch.steps.image)
-        count, loss = torch.zeros(2, device=self.run.device).unbind()
-        count += positions
-        self.ranks.add_up([count])
-        if batch is not None:
+        positions = torch.full((), len(batch.steps.image) if batch else 0, device=self.run.device)
+        self.ranks.add_up([positions])
+        loss = torch.zeros((), device=self.run.device)
+        if batch:
             with self.run.autocast():
-                objective, shown = (
-                    self.self_critical_loss(batch) if self_critical else self.teacher_loss(batch)
-                )
-            (objective / count).backward()
-            loss += shown.detach() / count
+                loss = self.network.losses(self.network(*batch), batch.steps).sum() / positions
+            loss.backward()
+            loss = loss.detach()
         gradients = self.optimiser.take_gradients()
         self.ranks.add_up([loss, *gradients])
         self.optimiser.step(gradients, rate)
         return loss
 
-    def teacher_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """What to minimise and what to log, both summed over positions."""
-        loss = self.network.loss(self.network(batch.images, batch.steps), batch.steps)
-        return loss, loss
-
-    def self_critical_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """REINFORCE on CIDEr-D, with an image's other samples as the baseline. The log gets minus the reward."""
-        captions, log_probabilities = sample(
-            self.network, batch.images, self.run.lexicon.vocabulary.index, SAMPLES
-        )
-        rewards = [
-            self.reward.score(str(item.id), plain(self.run.words(classes, texts))) / 100
-            for image, (item, texts) in enumerate(zip(batch.items, batch.texts, strict=True))
-            for classes in captions[image * SAMPLES : (image + 1) * SAMPLES]
-        ]
-        reward = log_probabilities.new_tensor(rewards).view(-1, SAMPLES)
-        advantage = (reward - reward.mean(1, keepdim=True)).flatten()
-        positions = len(batch.steps.image)
-        return -(advantage * log_probabilities).mean() * positions, -reward.mean() * positions
-
-    @cached_property
-    def reward(self) -> CiderD:
-        return cider_of(self.loader.items)
-
-    @cached_property
-    def judge(self) -> CiderD:
-        return cider_of(self.validation)
-
     def validate(self) -> float | None:
         if not self.validation:
             return None
         items = self.ranks.share(self.validation)
-        captions = self.run.caption(map(self.loader.variant.features, items))
+        captions = self.run.caption(map(self.loader.variant.features, items), consensus=False)
         own = {str(item.id): plain(words) for item, words in zip(items, captions, strict=True)}
         return self.judge.mean({key: text for part in self.ranks.gather(own) for key, text in part.items()})
 
     def check_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise LstmrError(
-                f"The loss became {loss} in epoch {len(self.progress.log) + 1}. Lower learning_rate, and check "
-                "the features with `lstmr verify`."
+                f"The loss became {loss} in epoch {len(self.progress.log) + 1}. Lower learning_rate, and "
+                "check the features with `lstmr verify`."
             )
 
     def save(self) -> None:

@@ -15,6 +15,7 @@ from lstmr.manifests.settings import Settings
 from lstmr.model.batching import Images, Steps
 from lstmr.model.examples import Sizes
 from lstmr.model.kernels import additive_scores, repeated_linear, where_true
+from lstmr.model.whitening import Whitening
 
 PHOC_SIZE = 604
 IMPOSSIBLE = -1e4  # A score whose probability is 0 in float32, and which still adds and multiplies safely.
@@ -26,12 +27,12 @@ class Memory(NamedTuple):
     images: Images
     regions: Tensor  # (B, R, D): X
     mean: Tensor  # (B, D): v-bar
-    keys: Tensor  # (B, R, attention): W^v X
     mean_gates: Tensor  # (B, 4D): v-bar's share of the LSTM's gates
     slots: Tensor  # (1 + tokens, D): <OCRUNK>, then every x^ocr
     slot_keys: Tensor  # (1 + tokens, D): x^ocr's share of eq. 9
-    recur: Callable[[Tensor], Tensor]
-    query: Callable[[Tensor], Tensor]
+    recur: Callable[[Tensor], Tensor]  # [h; v-hat] to their share of the gates
+    query: Callable[[Tensor], Tensor]  # h to W^h h
+    match: Callable[[Tensor, Tensor], Tensor]  # W^h h to w·tanh(W^h h + W^v X)
 
 
 class State(NamedTuple):
@@ -40,9 +41,9 @@ class State(NamedTuple):
     attended: Tensor  # v-hat
 
 
-def embedding(inputs: int, size: int) -> nn.Module:
-    """σ(LN(W x)), the form of eq. 1, 2 and 4."""
-    return nn.Sequential(nn.Linear(inputs, size, bias=False), nn.LayerNorm(size), nn.ReLU())
+def embedding(inputs: int, size: int, bias: bool = False) -> nn.Module:
+    """σ(LN(W x)), the form of eq. 1, 2 and 4. Geometry needs a bias, or LN would divide out its magnitude."""
+    return nn.Sequential(nn.Linear(inputs, size, bias=bias), nn.LayerNorm(size), nn.ReLU())
 
 
 class Network(nn.Module):
@@ -51,15 +52,18 @@ class Network(nn.Module):
         self.settings, self.sizes = settings, sizes
         size = settings.hidden_size
         self.dropout = nn.Dropout(settings.dropout)
+        self.whitening = (
+            Whitening(sizes.fasttext) if settings.whiten_words and sizes.fasttext else nn.Identity()
+        )
         self.word_embedding = nn.Embedding(sizes.words, size)
         self.ocr_unknown = nn.Parameter(torch.rand(1, size))
         if sizes.objects:
             self.object_embedding = embedding(sizes.objects, size)  # W_1
         self.token_embedding = embedding(sizes.appearance + sizes.fasttext + PHOC_SIZE, size)  # W_2
         if sizes.boxes:
-            self.box_embedding = embedding(sizes.boxes, size)  # W_3
+            self.box_embedding = embedding(sizes.boxes, size, bias=True)  # W_3
         if sizes.relations:
-            self.relation_embedding = embedding(sizes.relations, size)  # W_4
+            self.relation_embedding = embedding(sizes.relations, size, bias=True)  # W_4
             self.relation_key = nn.Linear(size, size, bias=False)  # The right half of W^ocr
 
         # The LSTM's weights, split by input: only h and v-hat have to be multiplied inside the time loop.
@@ -94,15 +98,16 @@ class Network(nn.Module):
         """Eq. 1."""
         if not self.sizes.objects:
             return self.ocr_unknown[:0]
-        objects = self.object_embedding(self._unit(images.objects))
+        features = self.whitening(images.objects) if self.sizes.objects_are_words else images.objects
+        objects = self.object_embedding(self._unit(features))
         if self.sizes.labels:
             objects = objects + self.label_embedding(images.labels) * images.label_scores[:, None]
         return objects
 
     def embed_tokens(self, images: Images) -> Tensor:
         """Eq. 2-3. A token without a box has no box term."""
-        main = torch.cat([self._unit(part) for part in (images.appearance, images.fasttext, images.phoc)], 1)
-        tokens = self.token_embedding(main)
+        parts = (images.appearance, self.whitening(images.fasttext), images.phoc)
+        tokens = self.token_embedding(torch.cat([self._unit(part) for part in parts], 1))
         if self.sizes.boxes:
             tokens = tokens + _where_known(self.box_embedding, images.boxes)
         if self.sizes.cues:
@@ -131,17 +136,18 @@ class Network(nn.Module):
 
         regions = by_image(packed)
         mean = regions.sum(1) / images.region_mask.sum(1, keepdim=True).clamp(min=1)
+        keys = by_image(self.attention_key(packed))
         slots = torch.cat([self.ocr_unknown, tokens])
         return Memory(
             images=images,
             regions=regions,
             mean=mean,
-            keys=by_image(self.attention_key(packed)),
             mean_gates=self.mean_gates(mean),
             slots=slots,
             slot_keys=self.token_key(slots),
             recur=repeated_linear(self.state_gates.weight),
             query=repeated_linear(self.attention_query.weight),
+            match=additive_scores(keys, self.attention_score.weight[0], images.region_counts),
         )
 
     def start(self, memory: Memory, image: Tensor) -> State:
@@ -156,7 +162,7 @@ class Network(nn.Module):
         return self.word_gates(torch.where(previous[:, None] < words, word, token))
 
     def step(self, memory: Memory, state: State, gates: Tensor, cells: Tensor, width: int) -> State:
-        """Eq. 5. `gates` has the shares of v-bar and y; `cells` places each row in the (B, K = width) grid."""
+        """Eq. 5. `gates` has the shares of v-bar and y; `cells` places each row in the (B, K) grid."""
         gates = gates + memory.recur(torch.cat([state.hidden, state.attended], 1))
         write, forget, candidate, show = gates.chunk(4, 1)
         cell = forget.sigmoid() * state.cell + write.sigmoid() * candidate.tanh()
@@ -166,9 +172,8 @@ class Network(nn.Module):
     def attend(self, memory: Memory, hidden: Tensor, cells: Tensor, width: int) -> Tensor:
         """Eq. 6. An image without regions gives zero."""
         images, rows = memory.images, memory.query(hidden)
-        queries = rows.new_zeros(len(memory.keys) * width, rows.shape[1]).index_copy_(0, cells, rows)
-        weight = self.attention_score.weight[0]
-        scores = additive_scores(queries.unflatten(0, (-1, width)), memory.keys, weight, images.region_counts)
+        queries = rows.new_zeros(len(memory.mean) * width, rows.shape[1]).index_copy_(0, cells, rows)
+        scores = memory.match(queries.unflatten(0, (-1, width)), cells)
         alpha = torch.where(images.region_mask[:, None], scores, IMPOSSIBLE).softmax(2)
         return (alpha @ memory.regions).flatten(0, 1).index_select(0, cells)
 
@@ -178,7 +183,7 @@ class Network(nn.Module):
         slots = images.slots[image]  # (P, 1 + N)
         scores = (query @ memory.slot_keys.T).gather(1, slots)
         if self.sizes.relations and len(images.relations):
-            # q·(W r) = (q W)·r, which projects one query instead of N relations. Without an anchor, r is zero.
+            # q·(W r) = (q W)·r, so one query is projected, not N relations. Without an anchor, r is zero.
             (after,) = where_true(anchor >= 0)
             projected = query.index_select(0, after) @ self.relation_key.weight
             row, token = where_true(slots[after, 1:] > 0)
@@ -197,9 +202,8 @@ class Network(nn.Module):
         unknown, tokens = self.copy_scores(memory, output, image, anchor).tensor_split([1], 1)
         closed = memory.images.slots[image, 1:] == 0
         if self.settings.copy_once:
-            spellings = memory.images.spellings[image]
-            said = torch.zeros_like(spellings[:, :1]).repeat(1, self.sizes.words + 1 + copied.shape[1])
-            said = said.scatter_add_(1, spellings, copied.long()).gather(1, spellings) > 0
+            twins = memory.images.twins[image]  # A token whose twin was copied gets a learned penalty.
+            said = torch.zeros_like(twins).scatter_add_(1, twins, copied.long()).gather(1, twins) > 0
             tokens = tokens + said * self.repeat_score(output)
             closed = closed | copied
         scores = torch.cat([self.word_scores(output), unknown, tokens.masked_fill(closed, IMPOSSIBLE)], 1)
@@ -221,19 +225,14 @@ class Network(nn.Module):
         every_state = State(*map(torch.cat, zip(*states, strict=True)))
         return self.scores(memory, every_state, steps.image, steps.anchor, steps.copied)
 
-    def loss(self, scores: Tensor, steps: Steps) -> Tensor:
-        """Summed over positions. Section 3.5's multi-label sigmoid loss, or a softmax over all right answers."""
+    def losses(self, scores: Tensor, steps: Steps) -> Tensor:
+        """(P,): section 3.5's multi-label sigmoid loss, or a softmax that may share out the right answers."""
         position, answer = steps.answers.T
         if self.settings.loss == "sigmoid":
             # Binary cross-entropy is softplus(s) - label * s, so no matrix of labels is needed.
-            return F.softplus(scores).sum() - scores[position, answer].sum()
+            return F.softplus(scores).sum(1).index_add(0, position, scores[position, answer], alpha=-1)
         right = scores.log_softmax(1)[position, answer].double().exp()
-        return (
-            -(right.new_zeros(len(scores)).index_add(0, position, right) + 1e-300)
-            .log()
-            .sum()
-            .to(scores.dtype)
-        )
+        return -right.new_full((len(scores),), 1e-300).index_add(0, position, right).log().to(scores.dtype)
 
 
 def _where_known(embed: nn.Module, features: Tensor) -> Tensor:

@@ -61,10 +61,6 @@ class Optimiser:
         for average, weight in zip(self.averages, self.weights, strict=False):
             average.lerp_(weight, pull)
 
-    def forget_gradients(self) -> None:
-        for tensor in (*self.means, *self.squares, *self.steps):
-            tensor.zero_()
-
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Within the block the network has the averaged weights, if there are any."""

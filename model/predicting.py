@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lstmr.model.progress import shown
 from lstmr.model.run import Run
 from lstmr.model.splits import VALIDATION, named
 from lstmr.model.writing import Emitted, plain, written
@@ -33,26 +34,17 @@ def predict(
     run = Run.load(run_folder, device)
     data = open_variant(run, work, variant)
     items = items_of(run, data, split)
-    return list(zip(items, run.caption(map(data.features, items)), strict=True))
+    return list(zip(items, run.caption(map(data.features, shown(items, "Captioning"))), strict=True))
 
 
 def write_predictions(
-    run_folder: Path,
-    work: Path,
-    split: str,
-    output: Path,
-    *,
-    variant: str | None,
-    as_written: bool,
-    device: str,
+    run: Run, variant: Variant, split: str, output: Path, *, as_written: bool = False, greedy: bool = False
 ) -> int:
     """Write the COCO and EvalAI list, and return its length."""
-    run = Run.load(run_folder, device)
-    data = open_variant(run, work, variant)
-    items = items_of(run, data, split)
-    rows = []
-    for item, words in zip(items, run.caption(map(data.features, items)), strict=True):
-        caption = written(words, [word.text for word in data.words(item)]) if as_written else plain(words)
+    items, rows = items_of(run, variant, split), []
+    captions = run.caption(map(variant.features, shown(items, "Captioning")), consensus=not greedy)
+    for item, words in zip(items, captions, strict=True):
+        caption = written(words, [word.text for word in variant.words(item)]) if as_written else plain(words)
         rows.append({"image_id": item.id, "caption": caption})
     write_json(output, rows)
     return len(rows)

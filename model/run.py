@@ -1,9 +1,11 @@
-"""A run's folder, and captioning with it. Weights are safetensors and the rest is JSON, so no code is loaded."""
+"""A run's folder, and captioning with it. It holds safetensors and JSON, so loading runs no code."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,15 +18,15 @@ from torch import Tensor
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.manifests.settings import Settings
 from lstmr.model.batching import join_images
-from lstmr.model.decoding import search
+from lstmr.model.consensus import Caption, Consensus
+from lstmr.model.decoding import greedy, sample
 from lstmr.model.examples import Encoder
-from lstmr.model.lexicon import Lexicon
+from lstmr.model.lexicon import Lexicon, spelling
 from lstmr.model.network import Network
 from lstmr.model.writing import DANGLING, Emitted
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.files import replacing, write_json
 from lstmr.pipeline.records import Features, Layout
-from lstmr.pipeline.text import normalise
 
 FORMAT = 1
 DESCRIPTION = "run.json"
@@ -32,7 +34,9 @@ LEXICON = "lexicon.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 LOG = "log.jsonl"
-DECODING_BATCH = 50
+DECODING_IMAGES = 50
+DECODING_ROWS = {"cpu": 400, "cuda": 8000}
+CANDIDATES = 3 / 8  # For each fair sample that judges them.
 
 
 class Run:
@@ -67,31 +71,40 @@ class Run:
         on_gpu = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=on_gpu)
 
-    def caption(self, features: Iterable[Features]) -> list[list[Emitted]]:
-        """One caption an image. `features` is read a batch at a time."""
+    def caption(self, features: Iterable[Features], *, consensus: bool = True) -> list[list[Emitted]]:
+        """One caption an image. `features` is read a batch at a time. `consensus=False` is greedy."""
         self.network.eval()
+        index, fair = self.lexicon.vocabulary.index, self.settings.consensus * consensus
+        width = fair + math.ceil(fair * CANDIDATES) or 1
+        size = min(DECODING_IMAGES, max(DECODING_ROWS[self.device.type] // width, 1))
         captions, remaining = [], iter(features)
-        while batch := list(islice(remaining, DECODING_BATCH)):
+        while batch := list(islice(remaining, size)):
             images = join_images([self.encoder(each) for each in batch]).to(self.device)
             with torch.inference_mode(), self.autocast():
-                found = search(self.network, images, self.lexicon.vocabulary.index, self.settings.beam)
-            for classes, each in zip(found, batch, strict=True):
-                words = self.words(classes, each.texts)
-                cut_short = self.settings.tidy and len(words) == self.settings.max_words
-                while cut_short and len(words) > 1 and words[-1].text in DANGLING:
-                    words.pop()
-                captions.append(words)
+                network = self.network
+                rows = (
+                    sample(network, images, index, fair, width - fair)
+                    if fair
+                    else greedy(network, images, index)
+                )
+            for image, each in enumerate(batch):
+                own = [self._words(row, each.texts) for row in rows[image * width : (image + 1) * width]]
+                captions.append(list(self._consensus.choose(own[fair:], own[:fair]) if fair else own[0]))
         return captions
 
-    def words(self, classes: Sequence[int], texts: Sequence[str]) -> list[Emitted]:
-        vocabulary = self.lexicon.words
-        tokens = (each - len(vocabulary) - 1 for each in classes)
-        return [
-            Emitted(vocabulary[each])
-            if token < 0
-            else Emitted(normalise(texts[token]) or texts[token], token)
-            for each, token in zip(classes, tokens, strict=True)
-        ]
+    @cached_property
+    def _consensus(self) -> Consensus:
+        return Consensus(self.lexicon.phrases, self.lexicon.phrase_images, self.settings.max_words)
+
+    def _words(self, classes: Sequence[int], texts: Sequence[str]) -> Caption:
+        vocabulary, words = self.lexicon.words, []
+        for each in classes:
+            token = each - len(vocabulary) - 1
+            words.append(Emitted(vocabulary[each]) if token < 0 else Emitted(spelling(texts[token]), token))
+        cut_short = self.settings.tidy and len(words) == self.settings.max_words
+        while cut_short and len(words) > 1 and words[-1].text in DANGLING:
+            words.pop()
+        return tuple(words)
 
 
 @contextmanager

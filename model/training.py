@@ -20,6 +20,7 @@ from lstmr.model.loading import Loader, build_lexicon
 from lstmr.model.loop import Entry, Trainer
 from lstmr.model.ranks import join_ranks
 from lstmr.model.splits import divide
+from lstmr.model.tuning import tuned_cpu
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.pipeline.variant import Variant
 
@@ -39,7 +40,7 @@ def train(
     tensorboard: bool = False,
     device: str = "auto",
 ) -> dict[str, Any]:
-    """Train WORK/runs/RUN, and return the JSON of `lstmr train`. On resuming, what is None stays as it was."""
+    """Train WORK/runs/RUN, and return the JSON of `lstmr train`. On resuming, None keeps a choice."""
     folder = run_folder(work, run)
     if resume and overwrite:
         raise InputError("--resume continues a run and --overwrite replaces it. Give only one.")
@@ -48,6 +49,7 @@ def train(
     with ExitStack() as stack:
         ranks = stack.enter_context(join_ranks(device))
         stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(tuned_cpu())
         if not ranks.first:
             logging.disable(logging.INFO)
         earlier = ranks.on_first(lambda: _claim(folder, stack, resume, overwrite))
@@ -133,8 +135,8 @@ def _describe(
         for key, value in (chosen | settings.model_dump()).items():
             if before[key] != value:
                 raise InputError(
-                    f"This run was started with {key}={before[key]}, not {value}. Resume it as it was, choose "
-                    "another --run, or start again with --overwrite."
+                    f"This run was started with {key}={before[key]}, not {value}. Resume it as it was, "
+                    "choose another --run, or start again with --overwrite."
                 )
         if not earlier["result"] and earlier["digest"] != data.digest:
             raise InputError(
@@ -172,8 +174,7 @@ def _finish(model: runs.Run) -> None:
 
 
 def _report(entry: Entry, settings: Settings, board: Any) -> None:
-    self_critical = entry["objective"] == "self-critical"
-    figures = {"reward": -100 * entry["loss"]} if self_critical else {"loss": entry["loss"]}
+    figures = {"loss": entry["loss"]}
     if entry["CIDEr-D"] is not None:
         figures["CIDEr-D"] = entry["CIDEr-D"]
     shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())

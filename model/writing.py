@@ -7,12 +7,12 @@ from typing import NamedTuple
 from lstmr.pipeline.text import normalise
 
 # English words that leave a sentence unfinished.
-DANGLING = frozenset(
-    "a an the and or but of in on at to for from by with about as into near next under over behind between "
-    "is are was has have that which who its their his her 's says say saying reads called titled named".split()
-)
+_FUNCTION_WORDS = """a an the and or but of in on at to for from by with about as into near next under over
+behind between is are was has have that which who its their his her says say saying reads called
+titled named"""
+DANGLING = frozenset(_FUNCTION_WORDS.split())
 _CLITIC = re.compile(r"('(s|re|ll|ve|d|m)|n't|[,.;:!?)]+)$")
-_SENTENCE_MARKS = "\"'“”‘’«»„,.;:()[]{}*|_~-–—"
+_SENTENCE_MARKS = "!?\"'“”‘’«»„,.;:()[]{}*|_~-–—"
 
 
 class Emitted(NamedTuple):

@@ -1,8 +1,14 @@
-# paper-small with every addition that measured better: see docs/results.md.
-extends: paper-small
+# The paper's network with every addition that measured better: see docs/results.md.
+hidden_size: 192
+attention_size: 32
 dropout: 0.3
 max_objects: 20
 vocabulary_threshold: 3
+epochs: 8
+min_epoch_steps: 40
+learning_rate: 4.0e-3
+decay: 0.6
+decay_every: 2
 keep: last
 loss: softmax
 copy_once: true
@@ -12,7 +18,5 @@ token_order: true
 lexicon: true
 readout: true
 average: 0.99
-self_critical: 0.5
-self_critical_rate: 5.0e-4
-beam: 3
 tidy: true
+consensus: 128

@@ -1,0 +1,151 @@
+"""One optimiser step of the paper preset, beside the literal equations and an M4C-Captioner-sized encoder.
+
+python -m benchmarks.train [--json]
+"""
+
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.synthetic import make_work
+from lstmr.manifests.settings import load_settings
+from lstmr.model.lexicon import Lexicon
+from lstmr.model.loading import Loader, Plan, captions_of
+from lstmr.model.loop import Trainer
+from lstmr.model.ranks import Ranks
+from lstmr.model.run import Run
+from lstmr.model.tuning import tuned_cpu
+from lstmr.pipeline.records import MAX_TOKENS
+from lstmr.pipeline.variant import Variant
+from lstmr.pipeline.vocabulary import Vocabulary
+from tests.model import literal
+
+VOCABULARY = 6736
+WARM_UP = 2
+
+
+def make_trainer(variant: Variant, *overrides: str) -> Trainer:
+    settings, items = load_settings("paper", overrides), variant.split("train")
+    # So few images have no word 11 times, so the vocabulary is filled to TextCaps's size by hand.
+    captions = [caption for item in items for caption in captions_of(variant, item, settings)]
+    spare = [f"<{number}>" for number in range(VOCABULARY)]
+    common = Vocabulary.build([[word for word in each if word.type == "common"] for each in captions], 0)
+    lexicon = Lexicon((common.words + spare)[:VOCABULARY])
+    description = {
+        "settings": settings.model_dump(),
+        "variant": variant.name,
+        "layout": asdict(variant.layout),
+    }
+    run = Run(Path(), description, lexicon, torch.device("cpu"))
+    return Trainer(run, Loader(run, variant, items), [], Ranks(run.device))
+
+
+def median_seconds(action: Callable[[], object], repeats: int) -> float:
+    """The first call warms up and does not count."""
+    seconds = []
+    for _ in range(1 + repeats):
+        started = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[1:])
+
+
+def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
+    """Mean seconds a step, reading included, and the share of them spent waiting for a batch."""
+    ticks, waits = [time.perf_counter()], []
+    for batch in trainer.loader.stream((plan, 0) for plan in plans):
+        waits.append(time.perf_counter() - ticks[-1])
+        trainer.train_step(batch, trainer.settings.learning_rate)
+        ticks.append(time.perf_counter())
+    seconds = ticks[-1] - ticks[WARM_UP]
+    return seconds / (len(plans) - WARM_UP), sum(waits[WARM_UP:]) / seconds
+
+
+def count_flops(trainer: Trainer, plans: list[Plan]) -> float:
+    """Of the matrix products that a step really runs, so work that was saved does not count."""
+    with FlopCounterMode(display=False) as counter:
+        for plan in plans:
+            trainer.train_step(trainer.loader.batch(plan), trainer.settings.learning_rate)
+    return counter.get_total_flops() / len(plans)
+
+
+def literal_step(trainer: Trainer, plan: Plan) -> Callable[[], None]:
+    """One row a caption, padded to 80 tokens and to the longest caption. Reading is not timed."""
+    loader, images, captions = trainer.loader, [], []
+    for image, own in plan:
+        images += [loader.variant.features(loader.items[image])] * len(own)
+        captions += captions_of(loader.variant, loader.items[image], trainer.settings)[own.start : own.stop]
+    batch = literal.pad(images, captions, trainer.run.lexicon.vocabulary, MAX_TOKENS)
+    adam = torch.optim.Adam(trainer.network.parameters(), trainer.settings.learning_rate)
+
+    def step() -> None:
+        literal.scores_and_loss(trainer.network, batch)[2].backward()
+        nn.utils.clip_grad_norm_(trainer.network.parameters(), trainer.settings.clip_norm)
+        adam.step()
+        adam.zero_grad()
+
+    return step
+
+
+def encoder_step() -> Callable[[], None]:
+    """Forward and backward through 4 BERT layers, for 50 captions of 180 positions. No dropout, no update."""
+    layers = (nn.TransformerEncoderLayer(768, 12, 3072, 0.0, "gelu", batch_first=True) for _ in range(4))
+    encoder, inputs = nn.Sequential(*layers), torch.randn(50, 180, 768)
+    return lambda: encoder(inputs).square().mean().backward()
+
+
+def measure(work: Path, steps: int, repeats: int) -> dict[str, Any]:
+    variant = Variant(work)
+    trainer = make_trainer(variant)
+    plans = trainer.loader.plan(seed=0, epoch=0)[: WARM_UP + steps]
+    seconds, waiting = time_steps(trainer, plans)
+    flops = count_flops(trainer, plans[WARM_UP:])
+    square = torch.randn(2048, 2048)
+    peak = 2 * 2048**3 / median_seconds(partial(torch.mm, square, square, out=torch.empty_like(square)), 9)
+    decoding = median_seconds(lambda: trainer.run.caption(map(variant.features, variant.items[:50])), 1)
+    result = {
+        "seconds_per_step": seconds,
+        "threads": torch.get_num_threads(),
+        "share_waiting_for_data": waiting,
+        "gflop_per_step": flops / 1e9,
+        "machine_gflop_per_second": peak / 1e9,
+        "share_of_matrix_product_rate": flops / seconds / peak,
+        "images_decoded_per_second": 50 / decoding,
+    }
+    if repeats:
+        independent = make_trainer(variant, "independent_captions=true")
+        result["independent_seconds_per_step"], _ = time_steps(independent, independent.loader.plan(0, 0)[:7])
+        for name, step in (
+            ("literal", literal_step(trainer, plans[WARM_UP])),
+            ("m4c_encoder", encoder_step()),
+        ):
+            result[f"{name}_seconds_per_step"] = baseline = median_seconds(step, repeats)
+            result[f"speedup_over_{name}"] = baseline / seconds
+    return result
+
+
+@click.command(help=__doc__)
+@click.option("--steps", type=click.IntRange(min=1), default=20, show_default=True, help="Steps to time.")
+@click.option("--repeats", type=click.IntRange(min=0), default=1, show_default=True, help="Of each baseline.")
+@click.option("--json", "as_json", is_flag=True)
+def main(steps: int, repeats: int, as_json: bool) -> None:
+    with tuned_cpu(), tempfile.TemporaryDirectory() as folder:
+        # Each image is used once, so no batch comes from the loader's cache.
+        result = measure(make_work(Path(folder), max(10 * (WARM_UP + steps), 70)), steps, repeats)
+    lines = (f"{name.replace('_', ' '):32}{value:8.3f}" for name, value in result.items())
+    click.echo(json.dumps(result) if as_json else "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

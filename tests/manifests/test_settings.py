@@ -1,0 +1,50 @@
+import pytest
+
+from lstmr.manifests.errors import InputError
+from lstmr.manifests.settings import Settings, default_preset, load_settings, preset_names
+
+
+def test_the_paper_preset_has_the_papers_numbers():
+    paper = load_settings("paper")
+    assert (paper.hidden_size, paper.batch_size, paper.epochs, paper.max_words) == (1000, 50, 30, 20)
+    assert (paper.learning_rate, paper.decay, paper.decay_every, paper.keep) == (2e-4, 0.8, 3, "best")
+    assert paper == Settings()
+
+
+def test_paper_small_changes_sizes_and_schedule_but_not_the_method():
+    changed = {key for key, value in load_settings("paper-small") if value != getattr(Settings(), key)}
+    assert changed <= {
+        "hidden_size",
+        "attention_size",
+        "dropout",
+        "whiten_words",
+        "learning_rate",
+        "epochs",
+        "min_epoch_steps",
+    }
+
+
+def test_the_default_preset_follows_the_size_of_the_data():
+    assert preset_names() == ["paper", "paper-small", "plus", "plus-small"]
+    assert (default_preset(2366), default_preset(21953)) == ("plus-small", "plus")
+
+
+def test_overrides_are_read_as_users_type_them():
+    settings = load_settings("plus", ["epochs = 2", "geometry=False", "learning-rate=1e-3"])
+    assert (settings.epochs, settings.geometry, settings.learning_rate) == (2, False, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("preset", "override", "message"),
+    [
+        ("paper", "epoch=2", 'Did you mean "epochs"'),
+        ("paper", "epochs", "KEY=VALUE"),
+        ("paper", "epochs=0", "epochs: .* greater than 0"),
+        ("paper", "learning_rate=nan", "learning_rate"),
+        ("paper", "consensus=8", "loss=softmax"),
+        ("paper_small", "epochs=2", 'Did you mean "paper-small"'),
+    ],
+)
+def test_mistakes_are_explained(preset, override, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(preset, [override])
