@@ -144,7 +144,7 @@ def _runs(text: str) -> list[tuple[int, int]]:
     """Where the words lie in a text without spaces: "red,white" holds two and "3.99" one."""
     inside = [is_letter(character) for character in text]
     for at in range(1, len(text) - 1):
-        before, character, after = text[at - 1 : at + 2]
+        before, character, after = text[at - 1], text[at], text[at + 1]
         joins_letters = character in _JOIN_LETTERS and is_letter(before) and is_letter(after)
         joins_digits = character in _JOIN_DIGITS and before.isdigit() and after.isdigit()
         inside[at] = inside[at] or joins_letters or joins_digits
