@@ -64,7 +64,12 @@ class Steps(Tensors):
 
 def join_images(examples: Sequence[Example]) -> Images:
     def joined(name: str) -> Tensor:
-        return torch.from_numpy(np.concatenate([getattr(example, name) for example in examples]))
+        # Into torch's memory, which is always aligned alike: the rounding of a product can depend on that.
+        parts = [getattr(example, name) for example in examples]
+        dtype = getattr(torch, np.result_type(*{part.dtype for part in parts}).name)
+        tensor = torch.empty(sum(map(len, parts)), *parts[0].shape[1:], dtype=dtype)
+        np.concatenate(parts, out=tensor.numpy())
+        return tensor
 
     tokens = np.array([len(example.phoc) for example in examples])
     regions = tokens + [len(example.objects) for example in examples]

@@ -15,12 +15,16 @@ WORTH_A_CALL = (
 Block = tuple[slice, int, int]  # Images, and how many of their queries and keys.
 
 
+def on_gpu(tensor: Tensor) -> bool:
+    return tensor.is_cuda
+
+
 def repeated_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
     """`lambda x: x @ weight.T`, for use at every time step.
 
     Autograd would write and add a whole weight gradient at each step. This takes one product over all steps.
     """
-    if not (torch.is_grad_enabled() and weight.requires_grad) or weight.is_cuda:
+    if not (torch.is_grad_enabled() and weight.requires_grad) or on_gpu(weight):
         return lambda inputs: F.linear(inputs, weight)
     tape: list[tuple[Tensor, Tensor]] = []
     gathered = _GatherGradient.apply(weight, tape)
@@ -64,7 +68,7 @@ def additive_scores(keys: Tensor, weight: Tensor, regions: list[int]) -> Callabl
     On a CPU, tanh would cost more than the rest of the attention. But tanh(q + k) = 1 - 2 / (1 + e^2q e^2k),
     so one exponential for each query and each key is enough.
     """
-    powers = None if keys.is_cuda or keys.abs().max() > EXPONENT_LIMIT else (2 * keys.detach()).exp()
+    powers = None if on_gpu(keys) or keys.abs().max() > EXPONENT_LIMIT else (2 * keys.detach()).exp()
 
     def scores(queries: Tensor, cells: Tensor) -> Tensor:
         if powers is None or queries.detach().abs().max() > EXPONENT_LIMIT:
@@ -124,7 +128,7 @@ def _shares(query_powers: Tensor, key_powers: Tensor, blocks: list[Block]) -> It
 
 def where_true(mask: Tensor) -> tuple[Tensor, ...]:
     """`mask.nonzero(as_tuple=True)`, but every index on a GPU, where counting would make the host wait."""
-    if not mask.is_cuda:
+    if not on_gpu(mask):
         return mask.nonzero(as_tuple=True)
     axes = (torch.arange(size, device=mask.device) for size in mask.shape)
     return tuple(axis.flatten() for axis in torch.meshgrid(*axes, indexing="ij"))

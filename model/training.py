@@ -71,7 +71,7 @@ def train(
         if earlier:
             trainer.restore()
         else:
-            ranks.on_first(lambda: _create(model, data))
+            ranks.on_first(lambda: _create(model, data, overwrite))
 
         board = None
         if tensorboard and ranks.first:
@@ -157,13 +157,13 @@ def _announce(model: runs.Run, training: int, validation: int, set_aside: bool) 
         log.info(f'There is no validation split, so {validation:,} of the images are set aside as "val".')
 
 
-def _create(model: runs.Run, data: Variant) -> None:
+def _create(model: runs.Run, data: Variant, overwrite: bool) -> None:
     """An old run goes only now, when the new one is known to be usable. The description comes last."""
-    if model.folder.exists():
+    if overwrite and model.folder.exists():
         for name in (runs.CHECKPOINT, runs.WEIGHTS, runs.DESCRIPTION):
             (model.folder / name).unlink(missing_ok=True)
         shutil.rmtree(model.folder)
-    model.folder.mkdir()
+    model.folder.mkdir(exist_ok=True)
     data.save_recipe(model.folder)
     model.save_description()
 

@@ -70,6 +70,28 @@ def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scal
     torch.testing.assert_close(gradients(network, loss), wanted)
 
 
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+def test_the_branches_for_a_gpu_agree_with_those_for_a_cpu(monkeypatch, preset):
+    run, images = untrained(preset, "consensus=0"), [image for image, _ in SCENES]
+    batch = join(run, images, [encode_captions(own, image.texts) for image, own in SCENES])
+
+    def loss():
+        return run.network.losses(run.network(*batch), batch[1]).mean()
+
+    expected, captions = gradients(run.network, loss()), run.caption(images)
+    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: True)
+    torch.testing.assert_close(gradients(run.network, loss()), expected)
+    assert run.caption(images) == captions
+
+    monkeypatch.setattr(run, "autocast", lambda: torch.autocast("cpu", torch.bfloat16))
+    with run.autocast():
+        rounded = loss()
+    assert rounded.item() == pytest.approx(loss().item(), rel=0.02)
+    assert all(gradient.isfinite().all() for gradient in gradients(run.network, rounded).values())
+    run.settings.consensus = 8 * (preset == "plus")
+    assert all(run.caption(images))
+
+
 def test_attention_stays_right_where_exponentials_would_overflow():
     keys, queries, weight = torch.full((1, 1, 2), -70.0), torch.full((1, 1, 2), 70.5), torch.ones(2)
     scores = kernels.additive_scores(keys, weight, [1])(queries, torch.tensor([0]))
