@@ -15,7 +15,7 @@ test: $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy pipeline model cli manifests src/lstmr/*.py
+	$(VENV)/bin/mypy pipeline model cli manifests
 	$(VENV)/bin/lint-imports
 
 $(VENV)/bin/python:

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import sys
 from typing import Any
 
 import click
@@ -45,10 +46,9 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of a pipe has gone.
         except (LstmrError, OSError) as error:
-            failure = click.ClickException(str(error))
+            click.echo(f"Error: {error}", err=True)
             wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
-            failure.exit_code = getattr(error, "exit_status", 2 if wrong_path else 1)
-            raise failure from None
+            sys.exit(getattr(error, "exit_status", 2 if wrong_path else 1))
 
 
 class _ToStandardError(logging.Handler):

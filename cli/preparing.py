@@ -105,8 +105,9 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
         counts = report.get("missing", report["computed"])
         print_table(["stage", "to compute" if choices["dry_run"] else "computed"], counts.items())
         if summary := report.get("summary"):
+            prepared = report["images"] - len(report["failed"])
             click.echo(
-                f"{report['images'] - len(report['failed'])} images, {summary['tokens_per_image']:.1f} tokens an image, "
+                f"{prepared} images, {summary['tokens_per_image']:.1f} tokens an image, "
                 f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
                 f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
                 f"{summary['ocrunk']:.1%} <OCRUNK>."

@@ -12,7 +12,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("predictions", type=_FILE)
-@click.option("--references", type=_FILE, required=True, help="Captions, in any format that init reads.")
+@click.option(
+    "--references",
+    type=click.Path(exists=True, path_type=Path),
+    required=True,
+    help="Captions, in any format that init reads.",
+)
 @click.option("--split", metavar="SPLIT", help="The split to use, if the references hold several.")
 @click.option("--subset", is_flag=True, help="Score only the images that have a prediction.")
 @click.option("--spice", is_flag=True, help="Add SPICE, which downloads CoreNLP once.")

@@ -55,8 +55,8 @@ class Extractor:
         # One file a split is usual, so it is enough that one of them knows these images.
         if errors and not files:
             raise InputError(f"{errors[0]}\nThis run reads its OCR from a file. {_WAY_OUT}")
-        for error in errors:
-            log.warning(f"An OCR source of this run is left out: {error}")
+        for reason in errors:
+            log.warning(f"An OCR source of this run is left out: {reason}")
         return files
 
     def sample(self, image: Path | Image, image_id: str, labels: Sequence[str], files: OcrFiles) -> Sample:

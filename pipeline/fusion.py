@@ -24,7 +24,7 @@ def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:
     One source keeps its order, and loses its least confident words if it has too many. Several take turns,
     each from its most confident word down, because confidences of different engines do not compare.
     """
-    sources = [_tidy(words, size) for words in sources]
+    sources = [_tidy(words, size) for words in sources if words]
     if len(sources) != 1:
         return _interleave(sources)
     words = sources[0]

@@ -93,7 +93,7 @@ def build_phases(engines: Engines, base: Path) -> list[Phase]:
         settings = _settings(engines.objects, detector)
         visual = [stages.DetectedAppearance(detector, settings), stages.DetectedObjects(detector, settings)]
     text: Phase = [stages.Phoc(), stages.Relations(), stages.Captions()]
-    phases = [*([source] for source in sources), [stages.Tokens(sources)], text, words, visual]
+    phases: list[Phase] = [*([source] for source in sources), [stages.Tokens(sources)], text, words, visual]
     return [phase for phase in phases if phase]
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL.Image import Image
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.fusion import fuse
-from lstmr.pipeline.geometry import relations_batch
+from lstmr.pipeline.geometry import RELATION_DIM, relations_batch
 from lstmr.pipeline.images import open_image
 from lstmr.pipeline.mmf.features import MmfFeatures
 from lstmr.pipeline.phoc import packed_phoc
@@ -45,6 +46,7 @@ class Sample:
             self.image = open_image(self.item.path, self.item.rotation)
         return self.image
 
+    @cached_property
     def texts(self) -> list[str]:
         return codec.unpack_texts(self.records["tokens"])
 
@@ -111,7 +113,7 @@ class Phoc(Stage):
     name = "phoc"
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [{"bits": packed_phoc(sample.texts())} for sample in samples]
+        return [{"bits": packed_phoc(sample.texts)} for sample in samples]
 
 
 class Relations(Stage):
@@ -126,8 +128,7 @@ class Relations(Stage):
         pairs = dict(zip(boxed, relations_batch([quads[index] for index in boxed], sizes), strict=True))
         absent = np.empty(0, np.float32)
         return [
-            {"pairs": pairs.get(index, absent).reshape(-1, codec.RELATION_VALUES)}
-            for index in range(len(samples))
+            {"pairs": pairs.get(index, absent).reshape(-1, RELATION_DIM)} for index in range(len(samples))
         ]
 
 
@@ -137,7 +138,7 @@ class Captions(Stage):
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         return [
-            codec.pack_captions(encode_captions(sample.item.captions, sample.texts())) for sample in samples
+            codec.pack_captions(encode_captions(sample.item.captions, sample.texts)) for sample in samples
         ]
 
 
@@ -146,7 +147,7 @@ class FastText(Stage):
     inputs = (IMAGE, "tokens", WORD_VECTORS)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [{"features": self.model.embed(sample.texts())} for sample in samples]
+        return [{"features": self.model.embed(sample.texts)} for sample in samples]
 
 
 class LabelObjects(Stage):

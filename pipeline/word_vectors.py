@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from lstmr.pipeline.text import normalise
 
 # One thread makes training deterministic; minCount=1 lets a corpus of a few lines train.
 LOCAL_SETTINGS = {"model": "skipgram", "dim": 300, "bucket": 20_000, "epoch": 5, "minCount": 1, "thread": 1}
+MOST_LINES = 20_000  # Keeps that one thread to about half a minute.
 MAGIC = (793712314).to_bytes(4, "little")
 REMEMBERED_WORDS = 100_000
 
@@ -86,9 +88,9 @@ def _download(repository: str) -> Path:
 
 def corpus_lines(texts: Iterable[str]) -> list[str]:
     lines = (" ".join(filter(None, map(normalise, text.split()))) for text in texts)
-    return sorted(
-        filter(None, lines), key=lambda line: line[::-1]
-    )  # The order of the images must not matter.
+    # Neither the sample nor its order may depend on the order of the images.
+    sample = sorted(filter(None, lines), key=lambda line: (crc32(ascii(line).encode()), line))[:MOST_LINES]
+    return sorted(sample, key=lambda line: line[::-1])
 
 
 def train_local_model(lines: Sequence[str], folder: Path) -> None:

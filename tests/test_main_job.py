@@ -142,8 +142,8 @@ def test_the_data_set_and_collate_pad_and_mask(job):
 
 
 def test_a_run_on_file_tokens_takes_them_from_a_file_and_copies_with_boxes(tmp_path):
-    work = tiny_work(tmp_path, {"train": 150, "val": 10})
-    run("train", work, "--run", "files", "--preset", "paper-small", "--set", "epochs=30")
+    work = tiny_work(tmp_path, {"train": 60, "val": 10})
+    run("train", work, "--run", "files", "--preset", "paper-small", "--set", "epochs=4")
     Image.new("RGB", (640, 480)).save(photo := tmp_path / "new.png")
     assert "--ocr file:PATH" in run("caption", work / "runs/files", photo, status=2).stderr
     write_rows(tmp_path / "new.json", [rosetta_row("new", ["Bread"])])

@@ -3,20 +3,22 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from lstmr.pipeline.geometry import quad_array
+from lstmr.pipeline.geometry import RELATION_DIM, quad_array
+from lstmr.pipeline.phoc import PHOC_DIM
 from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions, Size, Word
 from lstmr.pipeline.store.shard import Record
 
-PHOC_BITS = 604
-RELATION_VALUES = 11
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_word_to_json = lru_cache(1 << 17)(_to_json)  # Most caption words recur.
 
 
 def _pack_json(value: object) -> np.ndarray:
-    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+    return np.frombuffer(_to_json(value).encode(), np.uint8)
 
 
 def _unpack_json(array: np.ndarray) -> Any:
@@ -74,7 +76,8 @@ def unpack_regions(record: Record) -> Regions:
 
 
 def pack_captions(captions: list[list[CaptionWord]]) -> Record:
-    return {"words": _pack_json(captions)}
+    lists = ",".join(f"[{','.join(map(_word_to_json, caption))}]" for caption in captions)
+    return {"words": np.frombuffer(f"[{lists}]".encode(), np.uint8)}
 
 
 def unpack_captions(record: Record) -> list[list[CaptionWord]]:
@@ -100,14 +103,14 @@ def unpack_features(records: Mapping[str, Record], size: Size | None, layout: La
         objects.features = objects.features.reshape(-1, layout.object_dim)
     relations = records["relations"]["pairs"]
     if not len(relations):
-        relations = np.zeros((count * count, RELATION_VALUES), np.float32)
+        relations = np.zeros((count * count, RELATION_DIM), np.float32)
     return Features(
         size=size,
         texts=unpack_texts(tokens),
         confidences=tokens["confidence"],
         quads=tokens["quad"],
-        phoc=np.unpackbits(records["phoc"]["bits"], axis=1)[:, :PHOC_BITS],
-        relations=relations.reshape(count, count, RELATION_VALUES),
+        phoc=np.unpackbits(records["phoc"]["bits"], axis=1)[:, :PHOC_DIM],
+        relations=relations.reshape(count, count, RELATION_DIM),
         fasttext=per_token("fasttext", layout.fasttext_dim),
         appearance=per_token("ocr_appearance", layout.appearance_dim),
         objects=objects,
