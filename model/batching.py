@@ -79,9 +79,20 @@ def join_images(examples: Sequence[Example]) -> Images:
     slots, spellings = np.zeros((2, *token_mask.shape), np.int64)
     slots[token_mask] = 1 + np.arange(tokens.sum())
     spellings[token_mask] = joined("spellings").numpy()
+    packed = (
+        "objects",
+        "labels",
+        "label_scores",
+        "appearance",
+        "fasttext",
+        "phoc",
+        "boxes",
+        "cues",
+        "word_ids",
+    )
     return Images(
-        *map(joined, ("objects", "labels", "label_scores", "appearance", "fasttext", "phoc", "boxes")),
-        *map(joined, ("cues", "word_ids", "relations")),
+        **{name: joined(name) for name in packed},
+        relations=joined("relations"),
         first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
         token_counts=torch.from_numpy(tokens),
         region_counts=regions.tolist(),

@@ -56,7 +56,7 @@ def geometry_cues(features: Features) -> tuple[np.ndarray, np.ndarray]:
     "the next word" and "the next line" look the same at any size and slant.
     """
     quads = features.quads.astype(np.float64)
-    known = ~np.isnan(quads).any(axis=(1, 2))
+    known = np.asarray(np.isfinite(quads).all(axis=(1, 2)))
     corners = np.nan_to_num(quads[..., 0] + 1j * quads[..., 1])
     start, end = (corners[:, 0] + corners[:, 3]) / 2, (corners[:, 1] + corners[:, 2]) / 2
     height = np.maximum((abs(corners[:, 3] - corners[:, 0]) + abs(corners[:, 2] - corners[:, 1])) / 2, 1)
@@ -68,7 +68,7 @@ def geometry_cues(features: Features) -> tuple[np.ndarray, np.ndarray]:
     gap = np.maximum(np.maximum(gap_after, gap_before), 0)
     ratio = np.log(height / height[:, None])
     turn = direction / direction[:, None]
-    pairs = known & known[:, None] & ~np.eye(len(known), dtype=bool)
+    pairs = known & known[:, None] & (np.eye(len(known)) == 0)
 
     alike = np.exp(-4 * ratio**2) * pairs
     same_line = alike * np.exp(-4 * centre.imag**2)

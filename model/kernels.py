@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+LARGE_MATRIX = 1 << 22
 EXPONENT_LIMIT = 20  # Up to here, e^2q e^2k stays within float32.
 WORTH_A_CALL = (
     1 << 16
@@ -24,11 +25,26 @@ def repeated_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
 
     Autograd would write and add a whole weight gradient at each step. This takes one product over all steps.
     """
-    if not (torch.is_grad_enabled() and weight.requires_grad) or on_gpu(weight):
+    if on_gpu(weight):
         return lambda inputs: F.linear(inputs, weight)
+    multiply = _multiplier(weight.detach())
+    if not torch.is_grad_enabled():
+        return multiply
     tape: list[tuple[Tensor, Tensor]] = []
     gathered = _GatherGradient.apply(weight, tape)
-    return lambda inputs: _TapedLinear.apply(inputs, gathered, tape)
+    return lambda inputs: _TapedLinear.apply(inputs, gathered, multiply, tape)
+
+
+def _multiplier(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """For a few rows and a matrix that is larger than the cache, oneDNN takes a third less time than BLAS."""
+    if (
+        weight.numel() < LARGE_MATRIX
+        or weight.dtype != torch.float32
+        or not torch.backends.mkldnn.is_available()
+    ):
+        return lambda inputs: F.linear(inputs, weight)
+    converted = weight.to_mkldnn()
+    return lambda inputs: F.linear(inputs.to_mkldnn(), converted).to_dense()
 
 
 class _GatherGradient(torch.autograd.Function):
@@ -49,16 +65,22 @@ class _GatherGradient(torch.autograd.Function):
 
 class _TapedLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, tape: list[tuple[Tensor, Tensor]]) -> Tensor:
+    def forward(
+        ctx: Any,
+        inputs: Tensor,
+        weight: Tensor,
+        multiply: Callable[[Tensor], Tensor],
+        tape: list[tuple[Tensor, Tensor]],
+    ) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.tape = tape
-        return F.linear(inputs, weight)
+        return multiply(inputs)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
         inputs, weight = ctx.saved_tensors
         ctx.tape.append((inputs, gradients[0]))
-        return gradients[0] @ weight, None, None
+        return gradients[0] @ weight, None, None, None
 
 
 def additive_scores(keys: Tensor, weight: Tensor, regions: list[int]) -> Callable[[Tensor, Tensor], Tensor]:

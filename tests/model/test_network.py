@@ -92,6 +92,15 @@ def test_the_branches_for_a_gpu_agree_with_those_for_a_cpu(monkeypatch, preset):
     assert all(run.caption(images))
 
 
+def test_a_large_matrix_gives_the_same_products_and_gradients(monkeypatch):
+    monkeypatch.setattr(kernels, "LARGE_MATRIX", 0)
+    weight, inputs = torch.randn(7, 7, requires_grad=True), torch.randn(3, 7, requires_grad=True)
+    multiply = kernels.repeated_linear(weight)
+    found, expected = multiply(multiply(inputs)[:2]), (inputs @ weight.T)[:2] @ weight.T
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (weight, inputs)) for y in (found, expected)))
+
+
 def test_attention_stays_right_where_exponentials_would_overflow():
     keys, queries, weight = torch.full((1, 1, 2), -70.0), torch.full((1, 1, 2), 70.5), torch.ones(2)
     scores = kernels.additive_scores(keys, weight, [1])(queries, torch.tensor([0]))
