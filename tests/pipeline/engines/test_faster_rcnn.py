@@ -90,7 +90,7 @@ def test_a_zoo_name_is_downloaded_once_and_runs(tmp_path, monkeypatch):
 
 
 def test_a_misspelt_zoo_name_gets_the_list(tmp_path):
-    with pytest.raises(InputError, match="Choose from: .*COCO-Detection/faster_rcnn_R_50_FPN_3x"):
+    with pytest.raises(InputError, match=r"Choose from: .*COCO-Detection/faster_rcnn_R_50_FPN_3x"):
         object_engine(spec("detectron2:faster_rcnn_R_50_FPN_3x"), tmp_path).recipe()
 
 
