@@ -76,7 +76,7 @@ class Detr(ObjectEngine):
             by_shape[fit(image.size, self.options.size**2, longest=3 * self.options.size)].append(index)
         results = {}
         for shape, indices in by_shape.items():
-            batch = np.stack([images[index].resize(shape, Resampling.BILINEAR) for index in indices])
+            batch = np.array([images[index].resize(shape, Resampling.BILINEAR) for index in indices])
             for index, outputs in zip(indices, self._network(batch), strict=True):
                 results[index] = self._describe(images[index].size, boxes[index], *outputs)
         return [results[index] for index in range(len(images))]

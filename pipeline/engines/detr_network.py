@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,11 +47,12 @@ def _load(folder: Path) -> transformers.DetrForObjectDetection:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        detr, report = transformers.DetrForObjectDetection.from_pretrained(
+        loaded: Any = transformers.DetrForObjectDetection.from_pretrained(
             folder, output_loading_info=True, dtype=torch.float32
         )
     except Exception as error:
         raise InputError(f"{folder} does not hold a DETR that can be loaded: {error}") from None
+    detr, report = loaded
     if absent := sorted(report["missing_keys"]):
         raise InputError(
             f"{folder} is not a whole DETR: it lacks {len(absent)} weights, such as {absent[0]}."
