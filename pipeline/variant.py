@@ -49,6 +49,13 @@ class Variant:
                 )
         self._mention_changes()
 
+    def mention_failures(self) -> None:
+        if self.failed:
+            log.warning(
+                f"Left out, as they failed in `prepare`: {len(self.failed)} images "
+                f"(the first is {self.failed[0]['image_id']}). `lstmr status --json` gives the reasons."
+            )
+
     def _mention_changes(self) -> None:
         manifest = read_manifest(self.work)
         if self.name in manifest.variants:

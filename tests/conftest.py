@@ -1,4 +1,6 @@
 import os
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs real data: set LSTMR_TEST_DATA to its folder")
     return folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("detectron2") and not find_spec("detectron2"):
+        pytest.skip("needs detectron2: see environment.yml")
+    if ("tesseract" in item.name or "engines.md" in item.name) and not shutil.which("tesseract"):
+        pytest.skip("needs tesseract")
 
 
 @pytest.hookimpl(wrapper=True)
