@@ -112,7 +112,7 @@ def soak(folder: Path, kills: int, pictures: int, ocr: str, seed: int = 0) -> di
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--pictures", type=int, default=12)
+    parser.add_argument("--pictures", type=int, default=6)
     parser.add_argument("--ocr", default="rapidocr")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")

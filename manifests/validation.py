@@ -34,6 +34,9 @@ class Strict(BaseModel):
             for problem in error.errors():
                 key = ".".join(map(str, problem["loc"]))
                 cause = problem["msg"].removeprefix("Value error, ")
+                if problem["type"] in ("model_type", "dict_type"):
+                    cause = f"{problem['input']!r:.60} is not what belongs here; see docs/manifest.md"
+                    cause = "it has no value" if problem["input"] is None else cause
                 lines.append(f"{place}, {key}: {cause}" if key else f"{place}: {cause}")
             raise InputError("\n".join(lines)) from None
 

@@ -121,19 +121,6 @@ def quad_array(words: Sequence[Word]) -> np.ndarray:
     return np.fromiter(chain.from_iterable(points), np.float32, 8 * len(words)).reshape(-1, 4, 2)
 
 
-def quad_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """(n, m): intersection over union by polygon area, and 0 where a box is unknown or has no area."""
-    shapes = polygons.corners_first(np.concatenate([np.reshape(a, (-1, 4, 2)), np.reshape(b, (-1, 4, 2))]))
-    i, j = np.indices((len(a), len(b))).reshape(2, -1)
-    near = polygons.bounds_overlap(shapes, i, j + len(a))
-    first, second = shapes.take(i[near], 2), shapes.take(j[near] + len(a), 2)
-    first_area, second_area = polygons.area(first), polygons.area(second)
-    common = np.minimum(polygons.common_area(first, second), np.minimum(first_area, second_area))
-    iou = np.zeros(len(i))
-    iou[near] = polygons.share(common, first_area + second_area - common).round(9)
-    return iou.reshape(len(a), len(b))
-
-
 def repair_quad(quad: Quad | None, size: Size | None) -> Quad | None:
     """The quad inside the image, convex, and clockwise from its first corner.
 

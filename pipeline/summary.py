@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +28,8 @@ from lstmr.pipeline.store.snapshot import (
 from lstmr.pipeline.survey import Survey
 from lstmr.pipeline.vocabulary import UNK, Vocabulary, target
 
-if TYPE_CHECKING:
-    from lstmr.pipeline.variant import Variant
-
 log = logging.getLogger(__name__)
 Found = Mapping[str, Sequence[Location]]  # By stage, one location a prepared image.
-
-
-def summarise(variant: "Variant") -> dict[str, Any]:
-    return variant.summary
 
 
 def existing_head(work: Path, variant: str) -> Head | None:

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -37,6 +38,8 @@ def start(*arguments, env=None):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         env=os.environ | (env or {}),
     )
 

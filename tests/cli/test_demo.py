@@ -7,7 +7,7 @@ from tests.support import run, run_json
 
 def test_the_demo_runs_with_the_real_engines_and_can_be_run_again(tmp_path, monkeypatch):
     train = training.train
-    shorter = {"overrides": ["epochs=1", "self_critical=0"]}
+    shorter = {"overrides": ["epochs=1"]}
     monkeypatch.setattr(training, "train", lambda *names, **options: train(*names, **options | shorter))
     monkeypatch.setattr(java, "is_available", lambda: False)  # METEOR takes long to start.
     monkeypatch.chdir(tmp_path)

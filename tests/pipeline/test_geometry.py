@@ -6,7 +6,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstmr.pipeline.geometry import quad_array, quad_iou, relations, relations_batch, repair_quad
+from lstmr.pipeline.geometry import quad_array, relations, relations_batch, repair_quad
 from lstmr.pipeline.records import Word
 
 SIZE = (200, 100)
@@ -63,7 +63,6 @@ def assert_equal_to_shapely(quads):
     assert table[..., 6] == pytest.approx(shapely.distance(shapes[:, None], shapes), abs=2e-6)
     assert table[..., 7] == pytest.approx(iou, abs=1e-5)
     assert table[..., 8] == pytest.approx(common / np.maximum(areas[:, None], 1e-9), abs=1e-5)
-    assert quad_iou(np.array(quads), np.array(quads)[1:]) == pytest.approx(iou[:, 1:], abs=1e-5)
 
 
 def test_slanted_boxes_agree_with_shapely():
@@ -110,7 +109,6 @@ def test_a_token_without_a_box_has_no_relations():
     table = relations(quads, *SIZE)
     assert not table[1].any() and not table[:, 1].any()
     assert np.array_equal(table[::2, ::2], relations(quads[::2], *SIZE))
-    assert quad_iou(quads, quads).tolist() == [[1, 0, 0], [0, 0, 0], [0, 0, 1]]
 
 
 def test_a_batch_equals_its_images_one_by_one():

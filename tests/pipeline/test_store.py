@@ -19,8 +19,10 @@ from lstmr.pipeline.store.shard import PART, Entry, Location, Shard, record_dige
 rows = st.integers(0, 5)
 records = st.fixed_dictionaries(
     {
-        "features": arrays(np.float16, st.tuples(rows, st.just(7))),
-        "quad": arrays(np.float32, st.tuples(rows, st.just(4), st.just(2))),
+        "features": arrays(np.uint16, st.tuples(rows, st.just(7))).map(lambda bits: bits.view(np.float16)),
+        "quad": arrays(np.uint32, st.tuples(rows, st.just(4), st.just(2))).map(
+            lambda bits: bits.view(np.float32)
+        ),
         "bits": arrays(np.uint8, rows),
     }
 )

@@ -12,7 +12,7 @@ from PIL import Image
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import OBJECTS, OCR, engine_names
-from lstmr.pipeline.geometry import quad_iou
+from lstmr.pipeline.geometry import relations
 from tests.pipeline.engines.models import sign, spec
 
 READERS = engine_names(OCR)
@@ -55,7 +55,8 @@ def assert_reads(engine, picture, truth, overlap=0.4):
     assert [word.text for word in words] == [text for text, _ in truth]
     assert all(0.5 <= word.confidence <= 1 for word in words)
     found, expected = np.array([word.quad for word in words]), np.array([quad for _, quad in truth])
-    assert quad_iou(found, expected).diagonal().min() > overlap
+    iou = relations([*found, *expected], 1, 1)[..., 7]
+    assert iou.diagonal(len(found)).min() > overlap
     # Each corner is nearest to its own: the order is clockwise from the text's top left.
     assert (np.linalg.norm(found[:, :, None] - expected[:, None], axis=3).argmin(2) == range(4)).all()
 
