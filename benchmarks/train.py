@@ -74,7 +74,8 @@ def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
 
 def count_flops(trainer: Trainer, plans: list[Plan]) -> float:
     """Of the matrix products that a step really runs, so work that was saved does not count."""
-    with FlopCounterMode(display=False) as counter:
+    one_dnn = {torch.ops.aten.mkldnn_linear: lambda inputs, weight, *_, **__: 2 * inputs[0] * weight.numel()}
+    with FlopCounterMode(display=False, custom_mapping=one_dnn) as counter:
         for plan in plans:
             trainer.train_step(trainer.loader.batch(plan), trainer.settings.learning_rate)
     return counter.get_total_flops() / len(plans)
