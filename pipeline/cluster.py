@@ -1,28 +1,36 @@
 """Starting a local Dask cluster, or checking somebody else's."""
 
+import asyncio
 import logging
 import os
 import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import Any, Protocol
 
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny, Status
 from distributed.system import MEMORY_LIMIT
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.version import __version__
 
 log = logging.getLogger(__name__)
 WORKER_BYTES = 2_500_000_000
 CONNECT_SECONDS = 10
+MOST_STARTS = 10
+QUIET_ON_LOOPBACK: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": logging.CRITICAL,
+}
 LOCAL_CONFIG = {
     "distributed.scheduler.allowed-failures": 0,  # The runner finds the image at fault itself.
     "distributed.scheduler.worker-ttl": None,  # Engines hold the interpreter lock for long.
@@ -36,40 +44,67 @@ def default_workers(device: str) -> int:
     return 1 if device == "cuda" else max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
 
 
+class Pool(Protocol):
+    client: Client
+
+    def size(self) -> int:
+        """How many workers can take tasks. Asked often, so it is also where the pool looks after them."""
+
+
 @contextmanager
-def local_client(workers: int) -> Iterator[Client]:
+def local_pool(workers: int) -> Iterator[Pool]:
     threads = max(1, CPU_COUNT // workers)
     limits = {
         f"distributed.nanny.pre-spawn-environ.{library}_NUM_THREADS": threads
         for library in ("OMP", "MKL", "OPENBLAS")
     }
-    with ExitStack() as stack:
-        stack.enter_context(_sheltered_process())
-        stack.enter_context(dask.config.set(LOCAL_CONFIG | limits))
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=threads,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=None,
-            silence_logs=logging.CRITICAL,
-            local_directory=stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)),
-        )
-        stack.enter_context(cluster)
-        stack.callback(_stop_workers, cluster)
-        yield stack.enter_context(Client(cluster, set_as_default=False))
+    with (
+        _sheltered_process(),
+        dask.config.set(LOCAL_CONFIG | limits),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **QUIET_ON_LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        pool = _LocalPool(client, workers, nthreads=threads, memory_limit=None, local_directory=scratch)
+        try:
+            yield pool
+        finally:
+            client.sync(pool.stop)
 
 
-def _stop_workers(cluster: LocalCluster) -> None:
-    """Workers hold nothing that is not on disk, and a polite close would wait for their tasks."""
-    for nanny in cluster.workers.values():
-        nanny.process.on_exit = lambda _: None  # Or it would start another.
-        with suppress(psutil.Error):
-            if nanny.pid:
-                worker = psutil.Process(nanny.pid)
-                for process in (*worker.children(recursive=True), worker):
-                    process.kill()
+class _LocalPool:
+    """A nanny restarts a worker that dies, but gives up on one that dies while starting. This replaces it."""
+
+    def __init__(self, client: Client, workers: int, **options: Any) -> None:
+        self.client, self._wanted, self._options = client, workers, options
+        self._nannies: list[Nanny] = []
+        self._started = 0
+
+    def size(self) -> int:
+        self._nannies = [each for each in self._nannies if each.status not in (Status.closed, Status.failed)]
+        if len(self._nannies) < self._wanted:
+            if self._started >= MOST_STARTS * self._wanted:
+                raise LstmrError("Workers keep dying as they start. Try fewer --workers.")
+            self.client.sync(self._start)
+        return self._wanted
+
+    async def _start(self) -> None:
+        lacking, address = self._wanted - len(self._nannies), self.client.scheduler.address
+        new = [Nanny(address, **self._options, **QUIET_ON_LOOPBACK) for _ in range(lacking)]
+        self._nannies += new
+        self._started += lacking
+        await asyncio.gather(*(nanny.start() for nanny in new), return_exceptions=True)
+
+    async def stop(self) -> None:
+        """Workers hold nothing that is not on disk, and a polite close would wait for their tasks."""
+        for nanny in self._nannies:
+            if nanny.process and nanny.pid:
+                nanny.process.on_exit = lambda _: None  # Or it would start another.
+                with suppress(psutil.Error):
+                    worker = psutil.Process(nanny.pid)
+                    for process in (*worker.children(recursive=True), worker):
+                        process.kill()
+        await asyncio.gather(*(nanny.close() for nanny in self._nannies), return_exceptions=True)
 
 
 @contextmanager
@@ -86,7 +121,8 @@ def _sheltered_process() -> Iterator[None]:
 
 
 @contextmanager
-def remote_client(address: str) -> Iterator[Client]:
+def remote_pool(address: str, work: Path, image: str | None) -> Iterator[Pool]:
+    """Its workers must be able to write in `work`, and to read `image`."""
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -95,23 +131,22 @@ def remote_client(address: str) -> Iterator[Client]:
         if not client.nthreads():
             log.info(f"Waiting for a worker to join {address}.")
             client.wait_for_workers(1)
-        yield client
+        yield _RemotePool(client, work, image)
 
 
-class Admission:
+class _RemotePool:
     """Checks each worker once: at the start, or when it has joined later."""
 
     def __init__(self, client: Client, work: Path, image: str | None) -> None:
-        self._client, self._image = client, image
+        self.client, self._image = client, image
         self._marker = work / "cache" / f".{uuid.uuid4().hex}{TEMPORARY}"
         self._admitted: set[str] = set()
 
-    def workers(self) -> dict[str, int]:
-        """The thread count of each worker, by address."""
-        present = self._client.nthreads()
+    def size(self) -> int:
+        present = self.client.nthreads()
         if new := [address for address in present if address not in self._admitted]:
             self._check(new)
-        return {address: threads for address, threads in present.items() if address in self._admitted}
+        return len(self._admitted.intersection(present))
 
     def _check(self, addresses: list[str]) -> None:
         # Nested, so that it travels as code and runs on a worker without lstmr.
@@ -133,7 +168,7 @@ class Admission:
         self._marker.parent.mkdir(exist_ok=True)
         self._marker.touch()
         try:
-            answers = self._client.run(
+            answers = self.client.run(
                 probe, str(self._marker), self._image, __version__, workers=addresses, on_error="return"
             )
         finally:

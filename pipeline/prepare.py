@@ -91,13 +91,14 @@ class _Preparation:
 
         catalog = self.survey.catalog
         if self.scheduler:
-            client = self.stack.enter_context(cluster.remote_client(self.scheduler))
+            readable = (item.path for row, item in enumerate(catalog.items) if row not in catalog.failed)
+            image = next(readable, None) if any(phase[0].slow for phase in self.survey.phases) else None
+            pool = cluster.remote_pool(self.scheduler, self.survey.work, image)
         else:
-            workers = self.workers or min(cluster.default_workers(self.device), len(catalog.items))
-            client = self.stack.enter_context(cluster.local_client(workers))
-        readable = (item.path for row, item in enumerate(catalog.items) if row not in catalog.failed)
-        image = next(readable, None) if any(phase[0].slow for phase in self.survey.phases) else None
-        return Runner(client, cluster.Admission(client, self.survey.work, image))
+            pool = cluster.local_pool(
+                self.workers or min(cluster.default_workers(self.device), len(catalog.items))
+            )
+        return Runner(self.stack.enter_context(pool))
 
     def run(self) -> dict[str, int]:
         """Returns, by stage, the number of images that were computed."""

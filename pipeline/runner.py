@@ -11,10 +11,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, get_worker
+from distributed import Future, KilledWorker, get_worker
 
 from lstmr.manifests.errors import LstmrError
-from lstmr.pipeline.cluster import Admission
+from lstmr.pipeline.cluster import Pool
 from lstmr.pipeline.store.shard import SHARD_SIZE
 from lstmr.pipeline.tasks import Row, Task, run_task
 
@@ -39,10 +39,10 @@ def _chunks(rows: list[Row], slow: bool, workers: int) -> deque[list[Row]]:
 
 
 class Runner:
-    def __init__(self, client: Client, admission: Admission) -> None:
-        self._client, self._admission = client, admission
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._news = threading.Event()
-        admission.workers()
+        pool.size()  # Starts or checks the workers before any work.
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run one function on one worker. Raises KilledWorker if that dies each time."""
@@ -53,7 +53,7 @@ class Runner:
 
     def run(self, task: Task, advance: Callable[[int], None], one_process: bool = False) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
-        workers = max(1, len(self._admission.workers()))
+        workers = max(1, self._pool.size())
         queue = deque([task.rows]) if one_process else _chunks(task.rows, task.phase[0].slow, workers)
         running: dict[Future, list[Row]] = {}
         failed: dict[int, str] = {}
@@ -61,12 +61,11 @@ class Runner:
         deaths = 0
         while queue or running:
             # Two a worker hide the round trip, and keep few images under suspicion when one dies.
-            room = 1 if one_process else 2 * len(self._admission.workers())
-            while queue and len(running) < room:
+            room = 2 * self._pool.size()
+            while queue and len(running) < (1 if one_process else room):
                 rows = queue.popleft()
                 running[self._submit(_on_worker, replace(task, rows=rows))] = rows
-            self._news.wait(1)  # A second at most, so that workers which join are put to use.
-            self._news.clear()
+            self._wait()
             for future in [future for future in running if future.done()]:
                 rows = running.pop(future)
                 try:
@@ -95,11 +94,18 @@ class Runner:
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         # Inside a partial, the arguments are spared Dask's search for futures.
-        future = self._client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
+        future = self._pool.client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
         future.add_done_callback(lambda _: self._news.set())
         return future
 
+    def _wait(self) -> None:
+        self._news.wait(1)  # A second at most, so that workers which come and go are noticed.
+        self._news.clear()
+
     def _result(self, future: Future) -> Any:
+        while not future.done():
+            self._pool.size()
+            self._wait()
         try:
             return future.result()
         except CancelledError:

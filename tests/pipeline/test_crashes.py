@@ -136,6 +136,19 @@ def test_an_image_that_kills_its_worker_or_its_engine_costs_only_itself(site, wo
     assert run_json("verify", work)["digest"] == run_json("verify", site / "reference")["digest"]
 
 
+def test_a_worker_that_is_killed_as_it_starts_or_restarts_is_replaced(site, work):
+    process, killed = start("prepare", work, "--workers", 1, env={"PACE": "0.2"}), set()
+    for is_running in (False, True, False):
+        if is_running:
+            wait_until((site / "started").exists)
+        (worker,) = wait_until(lambda: set(workers_of(process)) - killed)
+        worker.kill()
+        killed.add(worker)
+    errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 0 and "Traceback" not in errors, errors
+    check_same(work, site / "reference")
+
+
 def test_two_calls_at_once_do_the_work_once(site, work):
     processes = [start("prepare", work, "--workers", 1, "--json", env={"PACE": "0.1"}) for _ in range(2)]
     reports = [json.loads(process.communicate(timeout=120)[0]) for process in processes]
