@@ -1,4 +1,4 @@
-# The paper's network with every addition that measured better: see docs/results.md.
+# The paper's network with the additions that docs/results.md measures.
 hidden_size: 192
 attention_size: 32
 dropout: 0.3
