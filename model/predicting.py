@@ -4,18 +4,18 @@ from pathlib import Path
 
 from lstmr.model.progress import shown
 from lstmr.model.run import Run
-from lstmr.model.splits import VALIDATION, named
 from lstmr.model.writing import Emitted, plain, written
 from lstmr.pipeline.files import write_json
-from lstmr.pipeline.records import Item
+from lstmr.pipeline.records import VALIDATION, Item
 from lstmr.pipeline.variant import Variant
 
 
 def items_of(run: Run, variant: Variant, split: str) -> list[Item]:
     """The images of a split. Where the data set has no validation split, "val" is what the run set aside."""
-    if split.lower() in VALIDATION and not any(item.split == split for item in variant.items):
+    if split.lower() in VALIDATION and not any(split in item.splits for item in variant.items):
         aside = set(run.description["held_out"])
-        found = named(variant.items, VALIDATION) or [item for item in variant.items if str(item.id) in aside]
+        found = [item for item in variant.items if item.is_in(VALIDATION)]
+        found = found or [item for item in variant.items if str(item.id) in aside]
         if found:
             return found
     return variant.split(split)
@@ -42,6 +42,7 @@ def write_predictions(
 ) -> int:
     """Write the COCO and EvalAI list, and return its length."""
     items, rows = items_of(run, variant, split), []
+    variant.mention_failures()
     captions = run.caption(map(variant.features, shown(items, "Captioning")), consensus=not greedy)
     for item, words in zip(items, captions, strict=True):
         caption = written(words, [word.text for word in variant.words(item)]) if as_written else plain(words)

@@ -1,25 +1,19 @@
 """Which images train and which validate."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import hash_value
-from lstmr.pipeline.records import Item
+from lstmr.pipeline.records import TRAINING, VALIDATION, Item
 
-TRAINING = ("train", "training", "restval", "all")
-VALIDATION = ("val", "valid", "validation", "dev", "eval")
 MOST_HELD_OUT = 1000
-
-
-def named(items: Sequence[Item], names: Collection[str]) -> list[Item]:
-    """The items whose split has one of these names, in any case and with or without a year."""
-    return [item for item in items if item.split.lower().rstrip("0123456789_-") in names]
 
 
 def divide(items: Sequence[Item], share: float) -> tuple[list[Item], list[Item], bool]:
     """Training images, validation images, and whether the latter were set aside from the former."""
     captioned = [item for item in items if any(caption.strip() for caption in item.captions)]
-    training, validation = named(captioned, TRAINING), named(captioned, VALIDATION)
+    training = [item for item in captioned if item.is_in(TRAINING)]
+    validation = [item for item in captioned if item.is_in(VALIDATION)]
     if not training:
         found = ", ".join(sorted({item.split for item in captioned})) or "none"
         raise InputError(

@@ -60,6 +60,7 @@ def train(
             ranks.on_first(lambda: (folder / runs.CHECKPOINT).unlink(missing_ok=True))
             return _summary(folder, earlier)
 
+        data.mention_failures()
         settings = Settings(**description["settings"])
         training, validation, set_aside = divide(data.items, settings.held_out)
         description["held_out"] = [str(item.id) for item in validation] if set_aside else []

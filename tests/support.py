@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import lstmr
 from lstmr.cli.main import main
+from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.work import init
 
 LSTMR = [sys.executable, "-m", "lstmr"]
@@ -50,6 +51,10 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return value
+
+
+def read_references(path):
+    return {str(item.id): list(item.captions) for item in read_captions(path) if item.captions}
 
 
 def rosetta_row(image_id, words, boxes=True):

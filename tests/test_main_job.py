@@ -17,7 +17,7 @@ from lstmr.pipeline.survey import Survey
 from lstmr.pipeline.tasks import Task, run_task
 from lstmr.pipeline.variant import Variant
 from lstmr.pipeline.work import read_manifest
-from tests.support import rosetta_row, run, run_json, tiny_work, write_rows
+from tests.support import rosetta_row, run, run_json, tiny_work, write_rows, write_tiny_data
 
 QUICK = ["--preset", "paper-small", "--set", "epochs=2"]
 
@@ -73,7 +73,10 @@ def test_objects_and_ocr_boxes_share_one_pass(job, tmp_path, monkeypatch):
 
 def test_predictions_keep_the_ids_type_and_can_be_scored(job):
     folder, _ = job
-    run("predict", folder / "work/runs/first", folder / "work", "--split", "val", "-o", folder / "out.json")
+    result = run(
+        "predict", folder / "work/runs/first", folder / "work", "--split", "val", "-o", folder / "out.json"
+    )
+    assert "failed in `prepare`: 1 images (the first is 102)" in result.stderr
     assert [row["image_id"] for row in json.loads((folder / "out.json").read_text())] == [5, 6]
     assert run_json("evaluate", folder / "out.json", "--references", folder / "val.json")["CIDEr-D"] >= 0
 
@@ -156,3 +159,13 @@ def test_a_run_on_file_tokens_takes_them_from_a_file_and_copies_with_boxes(tmp_p
         "source": "ocr",
         "quad": [[32, 192], [128, 192], [128, 240], [32, 240]],
     }
+
+
+def test_one_file_given_for_training_and_validation_serves_as_both(tmp_path):
+    write_tiny_data(tmp_path, {"train": 5})
+    captions, work, output = tmp_path / "train.json", tmp_path / "work", tmp_path / "out.json"
+    both = ["--captions", f"train={captions}", "--captions", f"val={captions}"]
+    assert "flatter" in run("init", work, *both, "--ocr", f"file:{tmp_path}/ocr.json").stderr
+    run("prepare", work)
+    assert "5 training images" in run("train", work, "--run", "both", *QUICK).stderr
+    assert run_json("predict", work / "runs/both", work, "--split", "val", "-o", output)["images"] == 5

@@ -25,11 +25,7 @@ def training_charts(runs: Sequence[RunFigures]) -> list[Chart]:
     charts: dict[str, Series] = {}
     for run in runs:
         for entry in run.log:
-            values = {"Validation CIDEr-D": entry["CIDEr-D"]}
-            if entry["objective"] == "self-critical":  # Its loss is the mean reward, negated.
-                values["Self-critical reward (CIDEr-D)"] = -100 * entry["loss"]
-            else:
-                values[f"Loss ({entry['objective']})"] = entry["loss"]
+            values = {"Validation CIDEr-D": entry["CIDEr-D"], f"Loss ({entry['objective']})": entry["loss"]}
             for title, value in values.items():
                 if value is not None:
                     charts.setdefault(title, {}).setdefault(run.number, []).append((entry["epoch"], value))

@@ -66,11 +66,6 @@ def read_captions(
     return _choose_split(_merge(rows, path), split, any(row.selects for row in rows), path)
 
 
-def read_references(path: Path | str, split: str = ALL_SPLITS) -> dict[str, list[str]]:
-    """The captions by str(id), as they were written. Images without any are left out."""
-    return {str(item.id): list(item.captions) for item in read_captions(path, split) if item.captions}
-
-
 def _columns(names: Iterable[Any], field: str | None, image_field: str | None) -> Columns:
     by_key = {column_key(name): name for name in names}
 

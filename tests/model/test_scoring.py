@@ -16,7 +16,7 @@ from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.model import java
 from lstmr.model.cider import CiderD, tokenise
 from lstmr.model.scoring import read_predictions, score, score_files
-from lstmr.pipeline.readers.captions import read_references
+from tests.support import read_references
 
 REFERENCES = {"1": ["a red stop sign", "a sign says stop"], "2": ["a can of root beer"], "3": ["an old book"]}
 PREDICTIONS = {"1": "a red stop sign", "2": "a can of beer", "3": "a book"}

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.captions import MAX_CAPTION, read_captions, read_references
+from lstmr.pipeline.readers.captions import MAX_CAPTION, read_captions
 from lstmr.pipeline.records import Item
+from tests.support import read_references
 
 EXPECTED = {"007": ["A sign, “Café”.", "Two"], "b.1": ["Three"]}
 
