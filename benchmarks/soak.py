@@ -94,7 +94,7 @@ def soak(folder: Path, kills: int, pictures: int, ocr: str, seed: int = 0) -> di
             process = _prepare(work)
             while done.total() < kills and process.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(rng.uniform(0, 0.7 * seconds))
+                    process.wait(rng.uniform(0, seconds / 2))
                 victim = VICTIMS[done.total() % len(VICTIMS)]
                 if process.poll() is None and _kill(process, victim, rng):
                     done[victim] += 1
