@@ -3,6 +3,7 @@
 import math
 import threading
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -94,7 +95,9 @@ class Runner:
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         # Inside a partial, the arguments are spared Dask's search for futures.
-        future = self._pool.client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
+        with warnings.catch_warnings():  # A task for one process lists all images, and is sent only once.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future = self._pool.client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
         future.add_done_callback(lambda _: self._news.set())
         return future
 
