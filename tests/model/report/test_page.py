@@ -65,7 +65,11 @@ def test_captions_tokens_and_file_names_stay_text(page):
 
 def test_variants_stand_side_by_side_with_their_own_word_types(page):
     sharp, dull = find(card(page, "beer"), ".pane")
-    assert sharp.rect["y"] == dull.rect["y"] and sharp.rect["x"] < dull.rect["x"]
+    # In one call: cards are laid out as they come into view, which moves those below between two calls.
+    left, right = page.execute_script(
+        "return [...arguments].map(e => e.getBoundingClientRect())", sharp, dull
+    )
+    assert left["y"] == right["y"] and left["x"] < right["x"]
     assert (
         texts(sharp, ".references li") == texts(dull, ".references li") == ["A sign that says “Cold Beer”."]
     )
