@@ -72,10 +72,8 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
     store = Store(work, distrust=True)
     stored = _stored_plan(store, head, table)
     problems = []
-    if head.word_vectors and not head.engines["fasttext"]:
-        model = store.local_model()
-        if model is None or not model.stem.endswith(head.word_vectors):
-            problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
+    if head.word_vectors and not head.engines["fasttext"] and not store.local_model_with(head.word_vectors):
+        problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
     problems += [f"{path} is truncated or altered" for path in sorted(store.damaged)]
     for node in head.nodes:
         if lost := [row for row in stored.missing(node.name) if stored.keys[node.name][row]]:

@@ -135,8 +135,8 @@ class Variant:
         head, store = self._head, Store(self.work)
         local_model = None
         if head.word_vectors and not head.engines["fasttext"]:
-            local_model = store.local_model()
-            if local_model is None or not local_model.stem.endswith(head.word_vectors):
+            local_model = store.local_model_with(head.word_vectors)
+            if local_model is None:
                 raise InputError(
                     f"The FastText model in {self.work} is missing or damaged. "
                     f"`{repair_command(self.work, self.name)}` repairs it."

@@ -11,11 +11,10 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
-from rich.console import Console
-from rich.progress import track
 
 from lstmr import __version__
 from lstmr.manifests.schema import DEFAULT_VARIANT
+from lstmr.model.progress import shown
 from lstmr.model.report import charts
 from lstmr.model.report.cards import make_card
 from lstmr.model.report.figures import shuffled, variant_figures
@@ -88,8 +87,7 @@ def _gallery(
     cards: list[Markup] = []
     known = [{str(item.id) for item in variant.items} for variant in variants]
     room = GALLERY_BYTES
-    console = Console(stderr=True)
-    for item in track(items, "Drawing", console=console, transient=True, disable=not console.is_terminal):
+    for item in shown(items, "Drawing"):
         having = [variant for variant, ids in zip(variants, known, strict=True) if str(item.id) in ids]
         card = template.render(card=make_card(item, having, runs), number=len(cards), named=len(variants) > 1)
         room -= len(card.encode(errors="replace"))

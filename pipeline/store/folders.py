@@ -58,6 +58,11 @@ class Store:
         """The FastText model that was trained on this data set."""
         return next(iter(self.intact(MODEL_FOLDER, "model-*.bin")), None)
 
+    def local_model_with(self, checksum: str) -> Path | None:
+        """That model, if it is the one with this checksum."""
+        model = self.local_model()
+        return model if model and model.stem.endswith(checksum) else None
+
     def describe(self, folder: str, recipe: Mapping[str, Any]) -> None:
         if self._stored_recipe(folder) is None:
             write_json(self.root / folder / RECIPE, {"format": FORMAT, **recipe}, indent=2)
