@@ -7,6 +7,7 @@ import json
 import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -34,6 +35,8 @@ from tests.model import literal
 VOCABULARY = 6736
 WARM_UP = 2
 
+Baselines = dict[str, Callable[[], None]]
+
 
 def make_trainer(variant: Variant, *overrides: str) -> Trainer:
     settings, items = load_settings("paper", overrides), variant.split("train")
@@ -51,14 +54,8 @@ def make_trainer(variant: Variant, *overrides: str) -> Trainer:
     return Trainer(run, Loader(run, variant, items), [], Ranks(run.device))
 
 
-def median_seconds(action: Callable[[], object], repeats: int) -> float:
-    """The first call warms up and does not count."""
-    seconds = []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds[1:])
+def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
+    return statistics.median(timeit.repeat(action, number=1, repeat=repeats))
 
 
 def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
@@ -74,7 +71,9 @@ def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
 
 def count_flops(trainer: Trainer, plans: list[Plan]) -> float:
     """Of the matrix products that a step really runs, so work that was saved does not count."""
-    one_dnn = {torch.ops.aten.mkldnn_linear: lambda inputs, weight, *_, **__: 2 * inputs[0] * weight.numel()}
+    one_dnn = {
+        torch.ops.mkldnn._linear_pointwise: lambda inputs, weight, *_, **__: 2 * inputs[0] * weight.numel()
+    }
     with FlopCounterMode(display=False, custom_mapping=one_dnn) as counter:
         for plan in plans:
             trainer.train_step(trainer.loader.batch(plan), trainer.settings.learning_rate)
@@ -106,45 +105,58 @@ def encoder_step() -> Callable[[], None]:
     return lambda: encoder(inputs).square().mean().backward()
 
 
-def measure(work: Path, steps: int, repeats: int) -> dict[str, Any]:
+def measure_round(trainer: Trainer, plans: list[Plan], baselines: Baselines) -> dict[str, float]:
+    square = torch.randn(2048, 2048)
+    product = partial(torch.mm, square, square, out=torch.empty_like(square))
+    before = seconds_of(product, 5)
+    seconds, waiting = time_steps(trainer, plans)
+    rate = 2 * 2048**3 / statistics.mean([before, seconds_of(product, 5)])
+    result = {"seconds_per_step": seconds, "share_waiting_for_data": waiting}
+    for name, step in baselines.items():
+        result[f"{name}_seconds_per_step"] = baseline = seconds_of(step)
+        result[f"speedup_over_{name}"] = baseline / seconds
+    flops = count_flops(trainer, plans[WARM_UP:])
+    return result | {
+        "gflop_per_step": flops / 1e9,
+        "machine_gflop_per_second": rate / 1e9,
+        "share_of_matrix_product_rate": flops / seconds / rate,
+    }
+
+
+def measure(work: Path, steps: int, rounds: int, with_baselines: bool) -> dict[str, Any]:
+    """Medians over rounds that each time everything, since a shared machine's speed drifts."""
     variant = Variant(work)
     trainer = make_trainer(variant)
-    plans = trainer.loader.plan(seed=0, epoch=0)[: WARM_UP + steps]
-    seconds, waiting = time_steps(trainer, plans)
-    flops = count_flops(trainer, plans[WARM_UP:])
-    square = torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / median_seconds(partial(torch.mm, square, square, out=torch.empty_like(square)), 9)
-    decoding = median_seconds(lambda: trainer.run.caption(map(variant.features, variant.items[:50])), 1)
-    result = {
-        "seconds_per_step": seconds,
+    plans, size = trainer.loader.plan(seed=0, epoch=0), WARM_UP + steps
+    baselines = (
+        {"m4c_encoder": encoder_step(), "literal": literal_step(trainer, plans[WARM_UP])}
+        if with_baselines
+        else {}
+    )
+    for warm_up in baselines.values():
+        warm_up()
+    results = [measure_round(trainer, plans[each * size :][:size], baselines) for each in range(rounds)]
+    independent = make_trainer(variant, "independent_captions=true")
+    decoding = seconds_of(lambda: trainer.run.caption(map(variant.features, variant.items[:50])), 3)
+    return {name: statistics.median(each[name] for each in results) for name in results[0]} | {
         "threads": torch.get_num_threads(),
-        "share_waiting_for_data": waiting,
-        "gflop_per_step": flops / 1e9,
-        "machine_gflop_per_second": peak / 1e9,
-        "share_of_matrix_product_rate": flops / seconds / peak,
+        "independent_seconds_per_step": time_steps(independent, independent.loader.plan(0, 0)[:7])[0],
         "images_decoded_per_second": 50 / decoding,
+        "rounds": results,
     }
-    if repeats:
-        independent = make_trainer(variant, "independent_captions=true")
-        result["independent_seconds_per_step"], _ = time_steps(independent, independent.loader.plan(0, 0)[:7])
-        for name, step in (
-            ("literal", literal_step(trainer, plans[WARM_UP])),
-            ("m4c_encoder", encoder_step()),
-        ):
-            result[f"{name}_seconds_per_step"] = baseline = median_seconds(step, repeats)
-            result[f"speedup_over_{name}"] = baseline / seconds
-    return result
 
 
 @click.command(help=__doc__)
-@click.option("--steps", type=click.IntRange(min=1), default=20, show_default=True, help="Steps to time.")
-@click.option("--repeats", type=click.IntRange(min=0), default=1, show_default=True, help="Of each baseline.")
+@click.option("--steps", type=click.IntRange(min=1), default=10, show_default=True, help="Of each round.")
+@click.option("--rounds", type=click.IntRange(min=1), default=5, show_default=True)
+@click.option("--baselines/--no-baselines", default=True)
 @click.option("--json", "as_json", is_flag=True)
-def main(steps: int, repeats: int, as_json: bool) -> None:
+def main(steps: int, rounds: int, baselines: bool, as_json: bool) -> None:
     with tuned_cpu(), tempfile.TemporaryDirectory() as folder:
-        # Each image is used once, so no batch comes from the loader's cache.
-        result = measure(make_work(Path(folder), max(10 * (WARM_UP + steps), 70)), steps, repeats)
-    lines = (f"{name.replace('_', ' '):32}{value:8.3f}" for name, value in result.items())
+        # Each image is timed once, so no batch comes from the loader's cache.
+        work = make_work(Path(folder), max(10 * rounds * (WARM_UP + steps), 70))
+        result = measure(work, steps, rounds, baselines)
+    lines = (f"{name.replace('_', ' '):32}{value:8.3f}" for name, value in result.items() if name != "rounds")
     click.echo(json.dumps(result) if as_json else "\n".join(lines))
 
 

@@ -39,7 +39,6 @@ class Images(Tensors):
     relations: Tensor  # (sum of n * n, relations)
     first_relation: Tensor  # (B,) where each image's begin
     token_counts: Tensor  # (B,)
-    region_counts: list[int]
     places: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
     region_mask: Tensor  # (B, R)
     slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
@@ -49,14 +48,21 @@ class Images(Tensors):
 
 @dataclass
 class Steps(Tensors):
-    """C captions, longest first, packed step by step into P positions."""
+    """Captions, longest first, packed step by step into P positions.
 
-    counts: list[int]  # How many captions are still running at each step.
+    Captions of one image that begin alike have one state until they part, so the LSTM runs on the Q
+    distinct prefixes, which are packed in the same way.
+    """
+
+    counts: list[int]  # How many prefixes each step has.
+    going_on: list[int]  # How many rows of the step before are their parents. These come first.
     width: int  # K, the most captions of one image
-    cells: Tensor  # (C,) each caption's place in the flattened (B, K) grid
-    image: Tensor  # (P,)
     inputs: Tensor  # (U, 2) the distinct inputs, as image and class
-    input_of: Tensor  # (P,) rows of `inputs`
+    input_of: Tensor  # (Q,) rows of `inputs`
+    parents: Tensor  # (Q,) rows of the step before; at the first step, images
+    cells: Tensor  # (Q,) the place of a caption with this prefix in the flattened (B, K) grid
+    prefix: Tensor  # (P,)
+    image: Tensor  # (P,)
     anchor: Tensor  # (P,) the token that eq. 7 starts from, or -1
     copied: Tensor  # (P, N) the tokens that the caption has copied so far
     answers: Tensor  # (A, 2) every right answer, as position and class
@@ -95,7 +101,6 @@ def join_images(examples: Sequence[Example]) -> Images:
         relations=joined("relations"),
         first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
         token_counts=torch.from_numpy(tokens),
-        region_counts=regions.tolist(),
         places=torch.from_numpy(np.r_[np.flatnonzero(is_token), np.flatnonzero(is_region & ~is_token)]),
         region_mask=torch.from_numpy(is_region),
         slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
@@ -128,14 +133,30 @@ def join_captions(captions: Sequence[Sequence[Answers]], images: Images, words: 
     if remember:
         for step in range(1, len(anchor)):
             anchor[step] = np.where(anchor[step] < 0, anchor[step - 1], anchor[step])
-    image = np.broadcast_to(cells // width, running.shape)[running]
+    cells = np.broadcast_to(cells, running.shape)
+    image = cells // width
+    parents, leads, prefix = _prefixes(image[0], inputs, running)
     classes = words + images.slots.shape[1]
-    distinct, input_of = np.unique(
-        image * (inputs[running] > words) * classes + inputs[running], return_inverse=True
-    )
-    arrays = (cells.copy(), image, np.stack(divmod(distinct, classes), axis=1), input_of, anchor[running])
+    distinct, input_of = np.unique((image * (inputs > words) * classes + inputs)[leads], return_inverse=True)
+    by_prefix = (input_of, parents[leads], cells[leads])
+    by_position = (prefix[running], image[running], anchor[running], copied[running])
+    arrays = (np.stack(divmod(distinct, classes), axis=1), *by_prefix, *by_position, np.array(answers))
     return Steps(
-        running.sum(axis=1).tolist(),
-        width,
-        *map(torch.from_numpy, (*arrays, copied[running], np.array(answers))),
+        leads.sum(axis=1).tolist(), (1 + parents.max(axis=1)).tolist(), width, *map(torch.from_numpy, arrays)
     )
+
+
+def _prefixes(image: np.ndarray, inputs: np.ndarray, running: np.ndarray) -> tuple[np.ndarray, ...]:
+    """By step and caption: the prefix's parent, whether no earlier caption has the prefix, and its number."""
+    parents, prefix = np.zeros((2, *inputs.shape), np.int64)
+    leads = np.zeros_like(running)
+    rows, total = image.tolist(), 0
+    for step, count in enumerate(running.sum(axis=1)):
+        parents[step, :count] = rows[:count]
+        seen: dict[tuple[int, int], int] = {}
+        keys = zip(rows[:count], inputs[step, :count].tolist(), strict=True)
+        rows = [seen.setdefault(key, len(seen)) for key in keys]
+        leads[step, np.unique(rows, return_index=True)[1]] = True
+        prefix[step, :count] = total + np.array(rows)
+        total += len(seen)
+    return parents, leads, prefix

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lstmr.model.attention import IMPOSSIBLE
 from lstmr.model.batching import Images
 from lstmr.model.kernels import where_true
-from lstmr.model.network import IMPOSSIBLE, Network, State
+from lstmr.model.network import Network, State
 from lstmr.model.writing import DANGLING
 from lstmr.pipeline.vocabulary import END, START, UNK
 
@@ -24,7 +25,8 @@ class Drafts:
         self.cells = torch.arange(len(images.slots) * width, device=device)
         self.image = self.cells // width
         self.spellings = images.spellings[self.image]  # (rows, N)
-        self.state = network.start(self.memory, self.image)
+        self.state = network.start(self.memory)
+        self.parents = self.image  # Each row's row of the state.
         self.anchor = torch.full_like(self.cells, -1)
         self.copied = torch.zeros_like(self.spellings, dtype=torch.bool)
         self.classes = torch.full_like(self.cells, START)[:, None]  # (rows, steps so far)
@@ -51,7 +53,7 @@ class Drafts:
         """The scores of all classes, and the tokens' own. A softmax gives the probabilities of spellings."""
         network, memory = self.network, self.memory
         gates = memory.mean_gates[self.image] + network.input_gates(memory, self.image, self.classes[:, -1])
-        self.state = network.step(memory, self.state, gates, self.cells, self.width)
+        self.state = network.step(memory, self.state, self.parents, gates, self.cells, self.width)
         scores = network.scores(memory, self.state, self.image, self.anchor, self.copied)
         token_scores = scores[:, self.words + 1 :]
         forbidden = self._forbidden(token_scores > IMPOSSIBLE / 2)
@@ -98,6 +100,7 @@ class Drafts:
 
     def _drop_ended(self) -> None:
         (running,) = where_true(self.classes[:, -1] != END)
+        self.parents = torch.arange(len(running), device=running.device)
         if len(running) < len(self.cells):
             self.state = State(*(part[running] for part in self.state))
             for name in ("cells", "image", "spellings", "anchor", "copied", "classes", "spelt"):

@@ -12,27 +12,27 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lstmr.manifests.settings import Settings
+from lstmr.model.attention import IMPOSSIBLE, Attention
 from lstmr.model.batching import Images, Steps
 from lstmr.model.examples import Sizes
-from lstmr.model.kernels import additive_scores, repeated_linear, where_true
+from lstmr.model.kernels import dropout, repeated_linear, where_true
 from lstmr.model.whitening import Whitening
 
 PHOC_SIZE = 604
-IMPOSSIBLE = -1e4  # A score whose probability is 0 in float32, and which still adds and multiplies safely.
 
 
 class Memory(NamedTuple):
     """All that is computed once an image, whatever the number of its captions and steps."""
 
     images: Images
-    regions: Tensor  # (B, R, D): X
     mean: Tensor  # (B, D): v-bar
     mean_gates: Tensor  # (B, 4D): v-bar's share of the LSTM's gates
     slots: Tensor  # (1 + tokens, D): <OCRUNK>, then every x^ocr
-    slot_keys: Tensor  # (1 + tokens, D): x^ocr's share of eq. 9
+    slot_keys: Tensor  # (1 + tokens, D): x^ocr's share of eq. 9 is h times this, plus the bias
+    slot_biases: Tensor
     recur: Callable[[Tensor], Tensor]  # [h; v-hat] to their share of the gates
     query: Callable[[Tensor], Tensor]  # h to W^h h
-    match: Callable[[Tensor, Tensor], Tensor]  # W^h h to w·tanh(W^h h + W^v X)
+    attend: Attention  # W^h h to v-hat
 
 
 class State(NamedTuple):
@@ -51,7 +51,6 @@ class Network(nn.Module):
         super().__init__()
         self.settings, self.sizes = settings, sizes
         size = settings.hidden_size
-        self.dropout = nn.Dropout(settings.dropout)
         self.whitening = (
             Whitening(sizes.fasttext) if settings.whiten_words and sizes.fasttext else nn.Identity()
         )
@@ -93,6 +92,9 @@ class Network(nn.Module):
             self.repeat_score = nn.Linear(size, 1)
         if settings.lexicon:
             self.word_embedding.weight.data *= 0.3
+
+    def dropout(self, values: Tensor) -> Tensor:
+        return dropout(values, self.settings.dropout) if self.training else values
 
     def embed_objects(self, images: Images) -> Tensor:
         """Eq. 1."""
@@ -138,21 +140,23 @@ class Network(nn.Module):
         mean = regions.sum(1) / images.region_mask.sum(1, keepdim=True).clamp(min=1)
         keys = by_image(self.attention_key(packed))
         slots = torch.cat([self.ocr_unknown, tokens])
+        slot_keys = self.token_key(slots)
         return Memory(
             images=images,
-            regions=regions,
             mean=mean,
             mean_gates=self.mean_gates(mean),
             slots=slots,
-            slot_keys=self.token_key(slots),
+            # (W h + b)·k = h·(k W) + b·k, and there are fewer tokens than positions.
+            slot_keys=slot_keys @ self.pointer_query.weight,
+            slot_biases=slot_keys @ self.pointer_query.bias,
             recur=repeated_linear(self.state_gates.weight),
             query=repeated_linear(self.attention_query.weight),
-            match=additive_scores(keys, self.attention_score.weight[0], images.region_counts),
+            attend=Attention(regions, keys, self.attention_score.weight[0], images.region_mask),
         )
 
-    def start(self, memory: Memory, image: Tensor) -> State:
-        mean = memory.mean.index_select(0, image)
-        return State(torch.zeros_like(mean), torch.zeros_like(mean), mean)
+    def start(self, memory: Memory) -> State:
+        """One row an image."""
+        return State(torch.zeros_like(memory.mean), torch.zeros_like(memory.mean), memory.mean)
 
     def input_gates(self, memory: Memory, image: Tensor, previous: Tensor) -> Tensor:
         """y's share of eq. 5: a word's embedding, or that of the token that was copied."""
@@ -161,31 +165,28 @@ class Network(nn.Module):
         token = memory.slots.index_select(0, memory.images.slots[image, (previous - words).clamp(min=0)])
         return self.word_gates(torch.where(previous[:, None] < words, word, token))
 
-    def step(self, memory: Memory, state: State, gates: Tensor, cells: Tensor, width: int) -> State:
-        """Eq. 5. `gates` has the shares of v-bar and y; `cells` places each row in the (B, K) grid."""
-        gates = gates + memory.recur(torch.cat([state.hidden, state.attended], 1))
-        write, forget, candidate, show = gates.chunk(4, 1)
-        cell = forget.sigmoid() * state.cell + write.sigmoid() * candidate.tanh()
-        hidden = show.sigmoid() * cell.tanh()
-        return State(hidden, cell, self.attend(memory, hidden, cells, width))
+    def step(
+        self, memory: Memory, state: State, parents: Tensor, gates: Tensor, cells: Tensor, width: int
+    ) -> State:
+        """Eq. 5-6. Each new row goes on from the row of `state` that `parents` names.
 
-    def attend(self, memory: Memory, hidden: Tensor, cells: Tensor, width: int) -> Tensor:
-        """Eq. 6. An image without regions gives zero."""
-        images, rows = memory.images, memory.query(hidden)
-        queries = rows.new_zeros(len(memory.mean) * width, rows.shape[1]).index_copy_(0, cells, rows)
-        scores = memory.match(queries.unflatten(0, (-1, width)), cells)
-        alpha = torch.where(images.region_mask[:, None], scores, IMPOSSIBLE).softmax(2)
-        return (alpha @ memory.regions).flatten(0, 1).index_select(0, cells)
+        `gates` has the shares of v-bar and y; `cells` places each row in the (B, K) grid.
+        """
+        gates = gates + memory.recur(torch.cat([state.hidden, state.attended], 1)).index_select(0, parents)
+        write, forget, candidate, show = gates.chunk(4, 1)
+        cell = forget.sigmoid() * state.cell.index_select(0, parents) + write.sigmoid() * candidate.tanh()
+        hidden = show.sigmoid() * cell.tanh()
+        return State(hidden, cell, memory.attend(memory.query(hidden), cells, width))
 
     def copy_scores(self, memory: Memory, output: Tensor, image: Tensor, anchor: Tensor) -> Tensor:
         """Eq. 7-9: score each token, given how it lies relative to `anchor`, the last one copied."""
-        images, query = memory.images, self.pointer_query(output)
+        images = memory.images
         slots = images.slots[image]  # (P, 1 + N)
-        scores = (query @ memory.slot_keys.T).gather(1, slots)
+        scores = F.linear(output, memory.slot_keys, memory.slot_biases).gather(1, slots)
         if self.sizes.relations and len(images.relations):
             # q·(W r) = (q W)·r, so one query is projected, not N relations. Without an anchor, r is zero.
             (after,) = where_true(anchor >= 0)
-            projected = query.index_select(0, after) @ self.relation_key.weight
+            projected = self.pointer_query(output.index_select(0, after)) @ self.relation_key.weight
             row, token = where_true(slots[after, 1:] > 0)
             position = after[row]
             relations = self.embed_relations(images, image[position], anchor[position], token)
@@ -214,15 +215,16 @@ class Network(nn.Module):
         memory = self.encode(images)
         # Each distinct input is projected once, and all of them before the time loop.
         gates = self.input_gates(memory, *steps.inputs.T).index_select(0, steps.input_of)
-        gates = gates + memory.mean_gates.index_select(0, steps.image)
-        state, states = self.start(memory, steps.image[: steps.counts[0]]), []
-        for step_gates in gates.split(steps.counts):
-            running = len(step_gates)
-            if running < len(state.hidden):
-                state = State(*(part[:running] for part in state))
-            state = self.step(memory, state, step_gates, steps.cells[:running], steps.width)
+        gates = gates + memory.mean_gates.index_select(0, steps.cells // steps.width)
+        state, states = self.start(memory), []
+        by_step = (each.split(steps.counts) for each in (steps.parents, gates, steps.cells))
+        for going_on, parents, step_gates, cells in zip(steps.going_on, *by_step, strict=True):
+            state = State(*(part[:going_on] for part in state))
+            state = self.step(memory, state, parents, step_gates, cells, steps.width)
             states.append(state)
-        every_state = State(*map(torch.cat, zip(*states, strict=True)))
+        every_state = State(
+            *(torch.cat(parts).index_select(0, steps.prefix) for parts in zip(*states, strict=True))
+        )
         return self.scores(memory, every_state, steps.image, steps.anchor, steps.copied)
 
     def losses(self, scores: Tensor, steps: Steps) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lstmr.model import kernels
+from lstmr.model import attention, kernels
 from lstmr.model.whitening import Whitening
 from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.records import Layout
@@ -14,7 +14,7 @@ from tests.model.made_up import features, join, untrained
 SCENES = [
     (
         features("er ew root beer root beer"),
-        ["Bottles of root beer on the store shelf", "a root Mug", "beer beer"],
+        ["Bottles of root beer on the store shelf", "a root Mug", "beer beer", "a root beer", "a root Mug"],
     ),
     (features("", objects=5, seed=1), ["a sign"]),
     (features("STOP", objects=0, seed=2), ["a sign says STOP " * 6]),
@@ -36,12 +36,9 @@ def gradients(network, loss):
 
 
 @pytest.mark.parametrize("scale", ["true", "false"])
-@pytest.mark.parametrize(
-    "limits", [{}, {"WORTH_A_CALL": 0}, {"EXPONENT_LIMIT": 0}], ids=["dense", "image by image", "plain tanh"]
-)
-def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scale, limits):
-    for name, value in limits.items():
-        monkeypatch.setattr(kernels, name, value)
+@pytest.mark.parametrize("limit", [attention.EXPONENT_LIMIT, 0], ids=["loops", "plain tanh"])
+def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scale, limit):
+    monkeypatch.setattr(attention, "EXPONENT_LIMIT", limit)
     run = untrained("paper", f"scale_pointer={scale}")
     network = run.network.double()
     captions = [sorted(encode_captions(own, image.texts), key=len, reverse=True) for image, own in SCENES]
@@ -55,12 +52,10 @@ def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scal
     )
     expected, valid, expected_loss = literal.scores_and_loss(network, padded)
 
-    row = [
-        rows.index(divmod(cell, steps.width))
-        for count in steps.counts
-        for cell in steps.cells[:count].tolist()
-    ]
-    step = [step for step, count in enumerate(steps.counts) for _ in range(count)]
+    lengths = padded.labels.any(2).sum(1)
+    longest_first = lengths.argsort(descending=True, stable=True)
+    step, rank = (torch.arange(lengths.max())[:, None] < lengths[longest_first]).nonzero().T
+    row = longest_first[rank]
     assert valid[row, step].sum() == valid.sum()
     assert torch.equal(scores > -1000, valid[row, step])
     torch.testing.assert_close(scores[valid[row, step]], expected[row, step][valid[row, step]])
@@ -101,10 +96,44 @@ def test_a_large_matrix_gives_the_same_products_and_gradients(monkeypatch):
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (weight, inputs)) for y in (found, expected)))
 
 
-def test_attention_stays_right_where_exponentials_would_overflow():
-    keys, queries, weight = torch.full((1, 1, 2), -70.0), torch.full((1, 1, 2), 70.5), torch.ones(2)
-    scores = kernels.additive_scores(keys, weight, [1])(queries, torch.tensor([0]))
-    assert scores.item() == pytest.approx(2 * np.tanh(0.5))
+@pytest.mark.parametrize(
+    ("key_scale", "query_scales"),
+    [(1, (1, 1)), (1, (1, 90)), (1, (90, 1)), (1, (90, 90)), (90, (90, 1))],
+)
+def test_attention_stays_right_at_steps_whose_exponentials_would_overflow(key_scale, query_scales):
+    torch.manual_seed(0)
+    regions, keys, weight = torch.randn(2, 3, 19), key_scale * torch.randn(2, 3, 21), torch.randn(21)
+    queries = torch.tensor(query_scales)[:, None, None] * torch.randn(2, 4, 21)
+    leaves = [each.requires_grad_() for each in (regions, keys, weight, queries)]
+    mask, cells = torch.tensor([[True] * 3, [True, True, False]]), torch.tensor([3, 0, 1, 2])
+    attend = attention.Attention(regions, keys, weight, mask)
+    found = torch.stack([attend(step, cells, 2) for step in queries])
+    scores = torch.tanh(queries[:, :, None] + keys[cells // 2]) @ weight
+    expected = (scores.masked_fill(~mask[cells // 2], -1e9).softmax(2)[..., None] * regions[cells // 2]).sum(
+        2
+    )
+    torch.testing.assert_close(found, expected)
+    both = (torch.autograd.grad(each.square().sum(), leaves) for each in (found, expected))
+    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
+
+
+def test_captions_that_begin_alike_share_their_states():
+    run, image = untrained("paper"), features("root beer")
+    captions = encode_captions(["a sign says root", "a sign on", "the sign"], image.texts)
+    _, steps = join(run, [image, image], [captions, captions[:1]])
+    assert steps.counts == [2, 3, 3, 3, 2]
+    assert steps.going_on == [2, 2, 3, 2, 2]
+    assert len(steps.prefix) == 5 + 4 + 3 + 5
+
+
+@pytest.mark.parametrize("rate", [0, 0.1, 0.5, 0.999999])
+def test_dropout_zeroes_its_share_and_scales_the_rest(rate):
+    torch.manual_seed(0)
+    first, second = (kernels.dropout(torch.ones(999, 301), rate) for _ in range(2))
+    assert (first == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
+    assert (first[:, 1:] + first[:, :-1] == 0).float().mean().item() == pytest.approx(rate**2, abs=0.005)
+    assert (first + second == 0).float().mean().item() == pytest.approx(rate**2, abs=0.005)
+    torch.testing.assert_close(first, (first != 0) / (1 - rate))
 
 
 def scores_of(run, image, caption="a sign says root beer"):
