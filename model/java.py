@@ -21,6 +21,7 @@ from urllib.request import urlopen
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from lstmr.manifests.errors import InputError, LstmrError
+from lstmr.pipeline.engines.support import cache_folder
 from lstmr.pipeline.files import replacing
 
 HINT = "Install it with `apt install default-jre-headless` or `conda install -c conda-forge openjdk`."
@@ -100,7 +101,7 @@ def spice(pairs: Pairs) -> float:
 
 def _corenlp() -> list[Path]:
     """CoreNLP's jars: where pycocoevalcap has put them, or else in the user's cache."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lstmr" / "corenlp"
+    cache = cache_folder() / "corenlp"
     for folder in (_PACKAGE / "spice" / "lib", cache):
         if all((folder / name).is_file() for name in _CORENLP_JARS):
             return [folder / name for name in _CORENLP_JARS]
