@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 from timeit import repeat
 
@@ -17,6 +18,7 @@ import yaml
 
 from benchmarks import synthetic
 from lstmr.pipeline.geometry import relations
+from lstmr.pipeline.store.shard import SHARD_SIZE
 from lstmr.pipeline.survey import Survey
 from lstmr.pipeline.tasks import Task, run_task
 from lstmr.pipeline.variant import Variant
@@ -41,19 +43,28 @@ def timed_prepare(work: Path) -> dict[str, float]:
     return {"seconds": time.perf_counter() - started, "main_mb": main / 1e6, "worker_mb": worker / 1e6}
 
 
+def timed_task(task: Task) -> float:
+    started = time.process_time()
+    if failed := run_task(task, threads=1):
+        raise RuntimeError(failed)
+    return time.process_time() - started
+
+
 def stage_seconds(work: Path, scratch: Path) -> dict[str, float]:
-    """Each phase again, as a worker runs it: reading the parents, computing and writing shards."""
+    """Each phase again in a new worker: loading FastText, reading parents, computing and writing."""
     survey = Survey(work, read_manifest(work), "default")
     seconds = {}
-    for phase in survey.phases:
-        stored = {stage.name: survey.plan.found[stage.name] for stage in phase}
-        survey.plan.found |= {name: [None] * len(column) for name, column in stored.items()}
-        task = Task(phase, {name: scratch / name for name in stored}, "model", "cpu", survey.rows(phase))
-        survey.plan.found |= stored
-        started = time.process_time()
-        if failed := run_task(task, threads=1):
-            raise RuntimeError(failed)
-        seconds[", ".join(stored)] = time.process_time() - started
+    with get_context("spawn").Pool(1) as worker:
+        for phase in survey.phases:
+            stored = {stage.name: survey.plan.found[stage.name] for stage in phase}
+            survey.plan.found |= {name: [None] * len(column) for name, column in stored.items()}
+            folders, rows = {name: scratch / name for name in stored}, survey.rows(phase)
+            survey.plan.found |= stored
+            tasks = [
+                Task(phase, folders, "model", "cpu", rows[start : start + SHARD_SIZE])
+                for start in range(0, len(rows), SHARD_SIZE)
+            ]
+            seconds[", ".join(stored)] = sum(worker.imap(timed_task, tasks))
     return seconds
 
 

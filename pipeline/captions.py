@@ -2,13 +2,13 @@
 
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from lstmr.pipeline.records import CaptionWord
-from lstmr.pipeline.text import WORD, is_letter, normalise, without_units
+from lstmr.pipeline.records import CaptionWord, PlainWord
+from lstmr.pipeline.text import WORD, chunks, is_letter, normalise, without_units
 
 POSSESSIVE = "'s"  # A word of its own, as it is for the scorer.
 
@@ -63,38 +63,63 @@ def encode_captions(
     captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
 ) -> list[list[CaptionWord]]:
     """Each caption's cleaned words, with their types and the OCR tokens that spell them."""
+    return [list(map(CaptionWord._make, words)) for words in encode_plainly(captions, tokens, rules)]
+
+
+def encode_plainly(
+    captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
+) -> list[list[PlainWord]]:
+    """`encode_captions` in plain tuples, for storing. Naming them would double the time."""
     exact, bare = _index(tokens)
-    return [[word for _, _, word in _encode(caption, exact, bare, rules)] for caption in captions]
+    return [_encode(caption, exact, bare, rules) for caption in captions]
 
 
 def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = PAPER_RULES) -> list[Span]:
     """The words of `encode_captions`, each with its place in the caption as it was written."""
-    return [Span(*found) for found in _encode(caption, *_index(tokens), rules)]
+    places: list[tuple[int, int, int]] = []
+    words = _encode(caption, *_index(tokens), rules, places)
+    offsets = [found.start() for found in WORD.finditer(caption)]
+    return [
+        Span(offsets[chunk] + start, offsets[chunk] + end, CaptionWord(*word))
+        for (chunk, start, end), word in zip(places, words, strict=True)
+    ]
 
 
 def _index(tokens: Sequence[str]) -> tuple[Matches, Matches]:
-    exact: Matches = {}
-    bare: Matches = {}
-    for slot, token in enumerate(tokens):
-        word = normalise(token)
-        exact[word] = (*exact.get(word, ()), slot)
-        word = without_units(word)
-        bare[word] = (*bare.get(word, ()), slot)
-    return exact, bare
+    words = list(map(normalise, tokens))
+    exact = _slots(words)
+    return exact, exact if "".join(words).isalnum() else _slots(map(without_units, words))
+
+
+def _slots(words: Iterable[str]) -> Matches:
+    slots: Matches = {}
+    for slot, word in enumerate(words):
+        slots[word] = (*slots[word], slot) if word in slots else (slot,)
+    return slots
 
 
 def _encode(
-    caption: str, exact: Matches, bare: Matches, rules: CaptionRules
-) -> Iterator[tuple[int, int, CaptionWord]]:
+    caption: str,
+    exact: Matches,
+    bare: Matches,
+    rules: CaptionRules,
+    places: list[tuple[int, int, int]] | None = None,
+) -> list[PlainWord]:
+    """If `places` is given, it receives each word's chunk, and its start and end within that."""
     # In a caption of nothing but capitals, a capital says nothing about a word.
     trust_capitals = rules.word_encoding and not caption.isupper()
     coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
+    hurry = places is None and coin is None
     starts_sentence = True
-    for found in WORD.finditer(caption):
-        text = found.group()
-        if text.isalpha() and text.isascii() and (word := text.lower()) not in bare:  # Most words.
-            named = text[0] != word[0] and trust_capitals and not starts_sentence
-            yield found.start(), found.end(), _unmatched(word, named)
+    words: list[PlainWord] = []
+    for chunk, text in enumerate(chunks(caption)):
+        if hurry and text.isalnum() and text.isascii():  # A short cut for most words.
+            word = text.lower()
+            if word in bare:
+                words.append((word, "ocr", exact.get(word) or bare[word]))
+            else:
+                named = text[0] != word[0] and trust_capitals and not starts_sentence
+                words.append((word, "ocr" if named else "common", ()))
             starts_sentence = False
             continue
         readings, pieces, ends_sentence = _read(text)
@@ -102,27 +127,22 @@ def _encode(
             if whole.bare in bare:
                 pieces = reading
                 break
-        offset = found.start()
         for start, end, word, bare_word, capitalised, symbol in pieces:
             if word not in exact:
                 word = bare_word if rules.clean else word
-            matches = exact.get(word) or bare.get(bare_word)
+            matches = exact.get(word) or bare.get(bare_word, ())
             # A comma or full stop that hangs on a word is the writer's, not the picture's.
             if symbol and len(pieces) > 1:
-                matches = None
-            if matches:
-                copied = coin is None or coin.random() < 0.5
-                yield offset + start, offset + end, CaptionWord(word, "ocr" if copied else "common", matches)
-            elif not (symbol and rules.clean):
+                matches = ()
+            if matches or not (symbol and rules.clean):
                 named = capitalised and trust_capitals and not starts_sentence
-                yield offset + start, offset + end, _unmatched(word, named)
+                is_ocr = (coin is None or coin.random() < 0.5) if matches else named
+                words.append((word, "ocr" if is_ocr else "common", matches))
+                if places is not None:
+                    places.append((chunk, start, end))
             starts_sentence = starts_sentence and symbol
         starts_sentence = starts_sentence or ends_sentence
-
-
-@lru_cache(maxsize=1 << 16)
-def _unmatched(word: str, named: bool) -> CaptionWord:
-    return CaptionWord(word, "ocr" if named else "common")
+    return words
 
 
 @lru_cache(maxsize=1 << 17)

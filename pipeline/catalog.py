@@ -38,7 +38,7 @@ def read_items(manifest: Manifest, work: Path) -> list[Item]:
         memo = Memo(work, f"captions-{hash_value([Path(path).name, arguments, options])[:12]}")
         rows = memo.recall(str(path), stamp(path), lambda: read_captions(path, *arguments, **options))
         memo.save()
-        return [Item.from_json(row) for row in rows]
+        return list(map(Item.from_json, rows))
 
     return read_dataset(manifest, work, parse=parse)
 

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, compress, zip_longest
 
 import numpy as np
 
 from lstmr.pipeline import polygons
-from lstmr.pipeline.geometry import quad_array, repair_quad
+from lstmr.pipeline.geometry import UNBOUNDED, need_no_repair, quad_array, repair_quad
 from lstmr.pipeline.records import MAX_TOKENS, Size, Word
-from lstmr.pipeline.text import normalise, split_words
+from lstmr.pipeline.text import are_single_words, normalise, split_words
 
 # Two boxes are one place if this share of the smaller lies in the other. IoU would be too strict,
 # as engines pad their boxes very differently.
@@ -31,6 +31,23 @@ def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:
     if len(words) <= MAX_TOKENS:
         return words
     return [words[index] for index in sorted(_ranking(words)[:MAX_TOKENS])]
+
+
+def already_fused(
+    texts: Sequence[list[str]],
+    confidences: Sequence[np.ndarray],
+    quads: Sequence[np.ndarray],
+    sizes: Sequence[Size | None],
+) -> list[bool]:
+    """For one source and many images: True where `fuse` would surely change nothing, as in most."""
+    counts = list(map(len, texts))
+    bounds = np.repeat([size or UNBOUNDED for size in sizes], counts, 0)
+    sound = need_no_repair(np.concatenate(quads), bounds) & ~np.isinf(np.concatenate(confidences))
+    flawed = set(np.repeat(np.arange(len(counts)), counts)[~sound].tolist())
+    return [
+        image not in flawed and len(words) <= MAX_TOKENS and are_single_words(words)
+        for image, words in enumerate(texts)
+    ]
 
 
 def _tidy(words: list[Word], size: Size | None) -> list[Word]:

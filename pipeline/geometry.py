@@ -12,10 +12,11 @@ from lstmr.pipeline import polygons
 from lstmr.pipeline.records import Point, Quad, Size, Word
 
 RELATION_DIM = 11
+UNBOUNDED = (10**9, 10**9)  # Stands for the size of an image where that is unknown.
 
 _RIGHT = 8  # The angle class of "to the right", and of two equal centres.
 _REVERSED = [2, 3, 0, 1, 4, 5, 6, 7, 9, 8, 10]  # Where the values of (i, j) stand in (j, i).
-_PAIRS_AT_ONCE = 2048  # Enough to hide numpy's cost a call, and few enough to stay in the cache.
+_PAIRS_AT_ONCE = 8192  # Enough to hide numpy's cost a call, and few enough to stay in the cache.
 _UNKNOWN = ((math.nan, math.nan),) * 4
 
 
@@ -129,7 +130,7 @@ def repair_quad(quad: Quad | None, size: Size | None) -> Quad | None:
     """
     if quad is None:
         return None
-    width, height = size or (1e9, 1e9)
+    width, height = size or UNBOUNDED
     (x0, y0), (x1, y1), (x2, y2), (x3, y3) = quad
     if (
         (0 <= x0 <= width and 0 <= x1 <= width and 0 <= x2 <= width and 0 <= x3 <= width)
@@ -156,7 +157,15 @@ def repair_quad(quad: Quad | None, size: Size | None) -> Quad | None:
     return corners[0], corners[1], corners[2], corners[3]
 
 
-def _turns(corners: Sequence[Point]) -> tuple[float, float, float, float]:
+def need_no_repair(quads: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Which of (n, 4, 2) quads, in images of (n, 2) sizes, are unknown or pass `repair_quad` at a glance."""
+    corners = np.ascontiguousarray(quads.transpose(1, 2, 0), np.float64)
+    with np.errstate(invalid="ignore"):
+        sound = ((corners >= 0) & (corners <= sizes.T)).all((0, 1)) & (np.min(_turns(corners), 0) > 0)
+    return sound | np.isnan(corners).all((0, 1))
+
+
+def _turns(corners: Sequence[Point] | np.ndarray) -> tuple[float, float, float, float]:
     """How the outline turns at each corner: positive is clockwise, as y points down."""
     (x0, y0), (x1, y1), (x2, y2), (x3, y3) = corners
     return (

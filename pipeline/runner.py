@@ -9,13 +9,14 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from distributed import Future, KilledWorker, get_worker
+from distributed.protocol import pickle
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.cluster import Pool
+from lstmr.pipeline.garbage import uncollected
 from lstmr.pipeline.store.shard import SHARD_SIZE
 from lstmr.pipeline.tasks import Row, Task, run_task
 
@@ -26,6 +27,12 @@ TRIES_ALONE = 2
 
 def _on_worker(task: Task) -> dict[int, str]:
     return run_task(task, get_worker().state.nthreads)
+
+
+def _call_pickled(call: bytes) -> Any:
+    with uncollected():
+        function, arguments = pickle.loads(call)
+    return function(*arguments)
 
 
 def _chunks(rows: list[Row], slow: bool, workers: int) -> deque[list[Row]]:
@@ -94,10 +101,12 @@ class Runner:
         return failed
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        # Inside a partial, the arguments are spared Dask's search for futures.
+        # As bytes, or Dask would search the rows for futures, and its scheduler would unpickle them too.
+        with uncollected():
+            call = pickle.dumps((function, arguments))
         with warnings.catch_warnings():  # A task for one process lists all images, and is sent only once.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._pool.client.submit(partial(function, *arguments), key=f"lstmr-{uuid.uuid4().hex}")
+            future = self._pool.client.submit(_call_pickled, call, key=f"lstmr-{uuid.uuid4().hex}")
         future.add_done_callback(lambda _: self._news.set())
         return future
 

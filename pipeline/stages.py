@@ -10,8 +10,8 @@ import numpy as np
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.captions import encode_captions
-from lstmr.pipeline.fusion import fuse
+from lstmr.pipeline.captions import encode_plainly
+from lstmr.pipeline.fusion import already_fused, fuse
 from lstmr.pipeline.geometry import RELATION_DIM, relations_batch
 from lstmr.pipeline.images import open_image
 from lstmr.pipeline.mmf.features import MmfFeatures
@@ -90,7 +90,12 @@ class FileOcr(Stage):
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         records = ((sample.ocr_records.get(self.source), sample.size) for sample in samples)
-        return [codec.pack_words([] if record is None else record.words(size)) for record, size in records]
+        return [
+            codec.pack_columns(record.texts, record.confidences, record.corners(size))
+            if record
+            else codec.pack_words([])
+            for record, size in records
+        ]
 
 
 class Tokens(Stage):
@@ -101,11 +106,21 @@ class Tokens(Stage):
         self.inputs = (IMAGE, *(source.name for source in sources))
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [
-            codec.pack_words(
-                fuse([codec.unpack_words(each.records[name]) for name in self.inputs[1:]], each.size)
+        sources = self.inputs[1:]
+        ready = [False] * len(samples)
+        if len(sources) == 1:
+            records = [sample.records[sources[0]] for sample in samples]
+            confidences, quads = ([record[name] for record in records] for name in ("confidence", "quad"))
+            ready = already_fused(
+                list(map(codec.unpack_texts, records)), confidences, quads, [each.size for each in samples]
             )
-            for each in samples
+        return [
+            each.records[sources[0]]
+            if is_ready
+            else codec.pack_words(
+                fuse([codec.unpack_words(each.records[name]) for name in sources], each.size)
+            )
+            for each, is_ready in zip(samples, ready, strict=True)
         ]
 
 
@@ -137,9 +152,7 @@ class Captions(Stage):
     inputs = (CAPTION_TEXT, "tokens")
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [
-            codec.pack_captions(encode_captions(sample.item.captions, sample.texts)) for sample in samples
-        ]
+        return [codec.pack_captions(encode_plainly(sample.item.captions, sample.texts)) for sample in samples]
 
 
 class FastText(Stage):
@@ -147,7 +160,7 @@ class FastText(Stage):
     inputs = (IMAGE, "tokens", WORD_VECTORS)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [{"features": self.model.embed(sample.texts)} for sample in samples]
+        return [{"features": rows} for rows in self.model.embed_each([each.texts for each in samples])]
 
 
 class LabelObjects(Stage):
@@ -155,8 +168,8 @@ class LabelObjects(Stage):
     inputs = (CLASS_NAMES, WORD_VECTORS)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        labels = (list(sample.item.labels) for sample in samples)
-        return [codec.pack_regions(Regions(self.model.embed(names), names)) for names in labels]
+        labels = [list(sample.item.labels) for sample in samples]
+        return list(map(codec.pack_regions, map(Regions, self.model.embed_each(labels), labels)))
 
 
 class DetectedAppearance(Stage):

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from lstmr.manifests.schema import Manifest
 from lstmr.pipeline import stages
 from lstmr.pipeline.catalog import source_hashes
 from lstmr.pipeline.files import hash_bytes, hash_value
+from lstmr.pipeline.garbage import uncollected
 from lstmr.pipeline.planner import Node
 from lstmr.pipeline.records import TRAINING, CaptionWord, Layout
 from lstmr.pipeline.store.codec import unpack_captions
-from lstmr.pipeline.store.shard import Location
+from lstmr.pipeline.store.shard import Location, read_each
 from lstmr.pipeline.store.snapshot import (
     DamagedSnapshotError,
     Head,
@@ -39,6 +41,7 @@ def existing_head(work: Path, variant: str) -> Head | None:
         return None
 
 
+@uncollected()
 def conclude(survey: Survey, manifest: Manifest, variant: str) -> Head:
     catalog, nodes = survey.catalog, list(survey.nodes.values())
     rows = survey.plan.complete()
@@ -89,13 +92,10 @@ def variant_digest(nodes: Sequence[Node], table: Table, found: Found) -> str:
     """Of inputs, recipes and discrete outputs. Floats stay out: their last bits vary with the threads."""
     digest = hashlib.sha256(hash_value([node.recipe for node in nodes]).encode())
     columns = [column for name, column in sorted(table.columns.items()) if name != stages.WORD_VECTORS]
+    texts = [record["text"].tobytes() for record in read_each(found["tokens"])]
     for row in sorted(range(len(table.items)), key=lambda row: str(table.items[row].id)):
         item = table.items[row]
-        outputs = (
-            found["tokens"][row].read()["text"].tobytes(),
-            found["phoc"][row].digest,
-            found["captions"][row].digest,
-        )
+        outputs = (texts[row], found["phoc"][row].digest, found["captions"][row].digest)
         digest.update(ascii((item.id, item.splits, [column[row] for column in columns], outputs)).encode())
     return digest.hexdigest()[:32]
 
@@ -106,15 +106,15 @@ def _layout(found: Found) -> Layout:
             (shard.width("features") for shard in {each.shard for each in found.get(stage, [])}), default=0
         )
 
-    boxes = any(not np.isnan(each.read()["quad"]).all() for each in found["tokens"])
+    boxes = any(not np.isnan(each["quad"]).all() for each in read_each(found["tokens"]))
     return Layout(width("objects"), width("ocr_appearance") if boxes else 0, width("fasttext"), boxes)
 
 
 def _count(table: Table, found: Found) -> tuple[Vocabulary, dict[str, Any]]:
     everywhere: Counter[CaptionWord] = Counter()
     training: Counter[CaptionWord] = Counter()
-    for item, location in zip(table.items, found["captions"], strict=True):
-        words = [word for caption in unpack_captions(location.read()) for word in caption]
+    for item, record in zip(table.items, read_each(found["captions"]), strict=True):
+        words = chain.from_iterable(unpack_captions(record))
         (training if item.is_in(TRAINING) else everywhere).update(words)
     everywhere.update(training)
     vocabulary = Vocabulary.build([word] * count for word, count in training.items())

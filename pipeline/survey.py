@@ -5,6 +5,7 @@ from pathlib import Path
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline import stages
 from lstmr.pipeline.catalog import Catalog
+from lstmr.pipeline.garbage import uncollected
 from lstmr.pipeline.graph import Engines, Phase, build_nodes, build_phases, kind, uses_word_vectors
 from lstmr.pipeline.planner import Plan, plan
 from lstmr.pipeline.records import TRAINING
@@ -21,6 +22,7 @@ COUNTED = ("ocr", "objects", "ocr_appearance", "fasttext", "phoc", "relations", 
 class Survey:
     """Changes nothing in the store."""
 
+    @uncollected()
     def __init__(self, work: Path, manifest: Manifest, variant: str) -> None:
         self.work = work
         self.engines = Engines.of(manifest, variant)
@@ -34,6 +36,7 @@ class Survey:
         self.plan = Plan()
         self.refresh()
 
+    @uncollected()
     def refresh(self, *changed: str) -> None:
         """Plan again, after records of these stages have been written."""
         for name in changed:
@@ -83,6 +86,7 @@ class Survey:
             rows.get(kind(name), set()).update(self.lacking(name))
         return {stage: len(lacking) for stage, lacking in rows.items()}
 
+    @uncollected()
     def rows(self, phase: Phase) -> list[Row]:
         """The work that a phase can do now, with all that a worker needs for it."""
         keys: dict[int, dict[str, str]] = {}

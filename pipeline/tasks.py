@@ -5,15 +5,17 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.garbage import uncollected
 from lstmr.pipeline.graph import Phase
 from lstmr.pipeline.stages import Sample, Stage
-from lstmr.pipeline.store.shard import PART, SHARD, SHARD_SIZE, Entry, Location, write_shard
+from lstmr.pipeline.store.shard import PART, SHARD, SHARD_SIZE, Entry, Location, read_each, write_shard
 
 FLUSH_SECONDS = 20  # With one image's time, the most that a kill loses.
 GPU_BATCH = 8
@@ -40,8 +42,8 @@ class Task:
 
 def run_task(task: Task, threads: int) -> dict[int, str]:
     """Returns the reason for each row that failed. Errors of the machine, such as a full disk, are raised."""
-    with _one_at_a_time:
-        slow = task.phase[0].slow
+    slow = task.phase[0].slow
+    with _one_at_a_time, nullcontext() if slow else uncollected():
         device = resolve_device(task.device) if slow else "cpu"
         _load(task, device, threads)
         step = SHARD_SIZE if not slow else GPU_BATCH if device == "cuda" else 1
@@ -50,7 +52,7 @@ def run_task(task: Task, threads: int) -> dict[int, str]:
         flushed = time.monotonic()
         for start in range(0, len(task.rows), step):
             # Copies, so that pixels and parents are let go after each batch.
-            rows = [_with_parents(row) for row in task.rows[start : start + step]]
+            rows = _with_parents(task.rows[start : start + step])
             for stage in task.phase:
                 wanted = [row for row in rows if stage.name in row.keys and row.number not in failed]
                 pending[stage.name] += _compute(stage, wanted, failed) if wanted else []
@@ -76,9 +78,14 @@ def _load(task: Task, device: str, threads: int) -> None:
         stage.model = _loaded[key]
 
 
-def _with_parents(row: Row) -> Row:
-    records = {name: location.read() for name, location in row.parents.items()}
-    return row._replace(sample=replace(row.sample, records=records))
+def _with_parents(rows: Sequence[Row]) -> list[Row]:
+    samples = [replace(row.sample, records={}) for row in rows]
+    for name in {name for row in rows for name in row.parents}:
+        records = read_each(row.parents[name] for row in rows if name in row.parents)
+        for sample, row in zip(samples, rows, strict=True):
+            if name in row.parents:
+                sample.records[name] = next(records)
+    return [Row(row.number, sample, row.parents, row.keys) for sample, row in zip(samples, rows, strict=True)]
 
 
 def _compute(stage: Stage, rows: Sequence[Row], failed: dict[int, str]) -> list[Entry]:

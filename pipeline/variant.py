@@ -11,6 +11,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.captions import PAPER_RULES, CaptionRules, encode_captions
 from lstmr.pipeline.catalog import source_hashes
+from lstmr.pipeline.garbage import uncollected
 from lstmr.pipeline.graph import Engines, kind
 from lstmr.pipeline.images import open_image
 from lstmr.pipeline.planner import plan
@@ -29,6 +30,7 @@ NETWORK_INPUTS = ("tokens", "phoc", "relations", "fasttext", "ocr_appearance", "
 
 
 class Variant:
+    @uncollected()
     def __init__(self, work: Path | str, name: str = DEFAULT_VARIANT) -> None:
         self.work, self.name = Path(work).resolve(), name
         self._head, table = read_snapshot(self.work, name)

@@ -1,6 +1,7 @@
 """FastText: a pretrained model, or a small one trained on the data set."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -8,6 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.engines.support import download
 from lstmr.pipeline.files import hash_file, publish, temporary_path
 from lstmr.pipeline.text import normalise
 
@@ -23,7 +25,7 @@ class WordVectors:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._vectors: dict[str, np.ndarray] = {}
+        self._vectors: dict[str, bytes] = {}
 
     def fetch(self, device: str) -> None:
         """Nothing to fetch: the file is there."""
@@ -40,20 +42,25 @@ class WordVectors:
         """(n, dim) float16. A text of several words gets their mean."""
         if len(self._vectors) > REMEMBERED_WORDS:
             self._vectors.clear()
-        for text in texts:
-            if text not in self._vectors:
-                first, *others = (normalise(word) or word for word in text.split() or [text])
-                vector = self._model.get_word_vector(first)
-                if others:
-                    vector = _unit(vector) + sum(_unit(self._model.get_word_vector(word)) for word in others)
-                self._vectors[text] = _unit(vector).astype(np.float16)
-        rows = np.array([self._vectors[text] for text in texts], np.float16)
-        return rows.reshape(len(texts), self._model.get_dimension())
+        if new := list(set(texts).difference(self._vectors)):
+            rows = _unit(np.array(list(map(self._direction, new)))).astype(np.float16)
+            self._vectors.update(zip(new, map(np.ndarray.tobytes, rows), strict=True))
+        joined = bytearray().join(map(self._vectors.__getitem__, texts))
+        return np.frombuffer(joined, np.float16).reshape(len(texts), self._model.get_dimension())
+
+    def embed_each(self, lists: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """`embed` of many lists, which is faster than one by one."""
+        rows, ends = self.embed(list(chain.from_iterable(lists))), accumulate(map(len, lists), initial=0)
+        return [rows[start:end] for start, end in pairwise(ends)]
+
+    def _direction(self, text: str) -> np.ndarray:
+        vectors = [self._model.get_word_vector(normalise(word) or word) for word in text.split() or [text]]
+        return vectors[0] if len(vectors) == 1 else _unit(np.array(vectors)).sum(0)
 
 
-def _unit(vector: np.ndarray) -> np.ndarray:
+def _unit(rows: np.ndarray) -> np.ndarray:
     # Builds of the library differ in whether they normalise.
-    return vector / max(float(vector @ vector) ** 0.5, 1e-12)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
 
 
 def pretrained_model(source: str, base: Path) -> Path:
@@ -64,26 +71,13 @@ def pretrained_model(source: str, base: Path) -> Path:
             raise InputError(
                 f"The FastText model {path} does not exist. Correct `fasttext` in manifest.yaml."
             )
-        path = _download(source)
+        path = download(source, ["model.bin"], "`fasttext: DIR/model.bin` in manifest.yaml") / "model.bin"
     with path.open("rb") as file:
         if file.read(4) != MAGIC:
             raise InputError(
                 f"{path} is not a FastText .bin model. Unpack archives; .vec files lack subwords."
             )
     return path
-
-
-def _download(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(repository, "model.bin")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, "model.bin"))
-    except Exception as error:  # The client's errors have no common base.
-        raise InputError(
-            f"Cannot download model.bin from the Hugging Face repository {repository} "
-            f"({type(error).__name__}). Check the name, or set `fasttext` in manifest.yaml to a .bin file."
-        ) from None
 
 
 def corpus_lines(texts: Iterable[str]) -> list[str]:

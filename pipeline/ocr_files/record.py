@@ -1,6 +1,7 @@
 """One image's words as a file gives them, before the image's size is known."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -36,14 +37,18 @@ class OcrRecord:
 
     def words(self, size: Size | None) -> list[Word]:
         """The words in the pixels of an upright image of that size."""
-        has_box = np.count_nonzero(self.quads, axis=(1, 2)).tolist()
-        quads = (self.quads * self._scale(size) if any(has_box) else self.quads).tolist()
+        quads = self.corners(size).tolist()
         return [
-            Word(text, confidence, (tuple(a), tuple(b), tuple(c), tuple(d)) if boxed else None)
-            for text, confidence, (a, b, c, d), boxed in zip(
-                self.texts, self.confidences, quads, has_box, strict=True
-            )
+            Word(text, confidence, None if math.isnan(a[0]) else (tuple(a), tuple(b), tuple(c), tuple(d)))
+            for text, confidence, (a, b, c, d) in zip(self.texts, self.confidences, quads, strict=True)
         ]
+
+    def corners(self, size: Size | None) -> np.ndarray:
+        """(n, 4, 2) in those pixels; NaN where a word has no box."""
+        if 0 < self.quads.size == np.count_nonzero(self.quads):  # Most images.
+            return self.quads * self._scale(size)
+        has_box = self.quads.any(axis=(1, 2), keepdims=True)
+        return np.where(has_box, self.quads * self._scale(size) if has_box.any() else self.quads, np.nan)
 
     def _scale(self, size: Size | None) -> tuple[float, float]:
         size = size or self.size

@@ -1,35 +1,37 @@
 """How words, regions and captions lie in a record. Part of the store's format."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from lstmr.pipeline.geometry import RELATION_DIM, quad_array
 from lstmr.pipeline.phoc import PHOC_DIM
-from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions, Size, Word
+from lstmr.pipeline.records import CaptionWord, Features, Layout, PlainWord, Regions, Size, Word
 from lstmr.pipeline.store.shard import Record
 
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_word_to_json = lru_cache(1 << 17)(_to_json)  # Most caption words recur.
+_CAPTIONS = msgspec.json.Decoder(list[list[CaptionWord]])
 
 
 def _pack_json(value: object) -> np.ndarray:
-    return np.frombuffer(_to_json(value).encode(), np.uint8)
+    return np.frombuffer(msgspec.json.encode(value), np.uint8)
 
 
 def _unpack_json(array: np.ndarray) -> Any:
-    return json.loads(array.tobytes().decode())
+    return msgspec.json.decode(array.data)
 
 
 def pack_words(words: Sequence[Word]) -> Record:
+    return pack_columns([word.text for word in words], [word.confidence for word in words], quad_array(words))
+
+
+def pack_columns(texts: list[str], confidences: list[float | None], quads: np.ndarray) -> Record:
     return {
-        "text": _pack_json([word.text for word in words]),
-        "confidence": np.array([word.confidence for word in words], np.float32),  # None becomes NaN.
-        "quad": quad_array(words),
+        "text": _pack_json(texts),
+        "confidence": np.array(confidences, np.float32),  # None becomes NaN.
+        "quad": quads.astype(np.float32, copy=False),
     }
 
 
@@ -75,16 +77,12 @@ def unpack_regions(record: Record) -> Regions:
     return Regions(record["features"], _unpack_json(record["label"]), scores, boxes)
 
 
-def pack_captions(captions: list[list[CaptionWord]]) -> Record:
-    lists = ",".join(f"[{','.join(map(_word_to_json, caption))}]" for caption in captions)
-    return {"words": np.frombuffer(f"[{lists}]".encode(), np.uint8)}
+def pack_captions(captions: Sequence[Sequence[PlainWord]]) -> Record:
+    return {"words": _pack_json(captions)}
 
 
 def unpack_captions(record: Record) -> list[list[CaptionWord]]:
-    return [
-        [CaptionWord(word, kind, tuple(matches)) for word, kind, matches in caption]
-        for caption in _unpack_json(record["words"])
-    ]
+    return _CAPTIONS.decode(record["words"].data)
 
 
 def unpack_features(records: Mapping[str, Record], size: Size | None, layout: Layout) -> Features:

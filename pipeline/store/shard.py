@@ -1,15 +1,17 @@
 """One HDF5 file of ragged records. It is written once, and its name holds its checksum."""
 
-import hashlib
 import io
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+import msgspec
 import numpy as np
 
 from lstmr.manifests.errors import check_format
@@ -37,31 +39,39 @@ class _Field(NamedTuple):
 
 
 def record_digest(record: Record) -> str:
-    digest = hashlib.sha256()
-    for name, array in sorted(record.items()):
-        digest.update(f"{name}{array.size};".encode())
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:32]
+    parts = []
+    for name in sorted(record):
+        parts += [f"{name}{record[name].size};".encode(), record[name].tobytes()]
+    return hash_bytes(b"".join(parts))
 
 
 def write_shard(folder: Path, entries: Sequence[Entry], kind: str = SHARD) -> Path:
+    keys, records, seconds = zip(*entries, strict=True)
     # Built in memory, because HDF5 does not recover from a full disk and a plain write does.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs["format"] = FORMAT
-        file["key"] = np.array([entry.key for entry in entries], dtype="S")
-        file["digest"] = np.array([record_digest(entry.record) for entry in entries], dtype="S")
-        file["seconds"] = np.array([entry.seconds for entry in entries], dtype=np.float32)
-        for name in entries[0].record:
-            arrays = [entry.record[name] for entry in entries]
+        file["key"] = np.array(keys, dtype="S")
+        file["digest"] = np.array(list(map(record_digest, records)), dtype="S")
+        file["seconds"] = np.array(seconds, dtype=np.float32)
+        for name in records[0]:
+            arrays = [record[name] for record in records]
             # An empty array need not know its width.
             file[f"values/{name}"] = np.concatenate([array for array in arrays if len(array)] or arrays[:1])
             file[f"offsets/{name}"] = np.cumsum([0, *map(len, arrays)])
-    data = buffer.getvalue()
+    data = buffer.getbuffer()
     path = folder / f"{kind}-{hash_bytes(data)}.h5"
     with replacing(path) as temporary:
         temporary.write_bytes(data)
     return path
+
+
+def _array(file: h5py.File, name: str) -> np.ndarray:
+    """`file[name][()]`, without the high-level objects, which cost more than reading a small array."""
+    dataset = h5py.h5d.open(file.id, name.encode())
+    array = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+    return array
 
 
 class Shard:
@@ -83,27 +93,26 @@ class Shard:
     def contents(self) -> tuple[list[str], list[str]]:
         """The key and the content digest of each record."""
         with self._open() as file:
-            keys, digests = (list(map(bytes.decode, file[name][()].tolist())) for name in ("key", "digest"))
+            keys, digests = (
+                list(map(bytes.decode, _array(file, name).tolist())) for name in ("key", "digest")
+            )
         return keys, digests
 
     @cached_property
     def seconds(self) -> np.ndarray:
         with self._open() as file:
-            return file["seconds"][()]
+            return _array(file, "seconds")
 
     @cached_property
     def _fields(self) -> dict[str, _Field]:
         with self._open() as file:
-            return {
-                name: _Field(
-                    values.id.get_offset() or 0,
-                    values.dtype,
-                    values.shape[1:],
-                    values.dtype.itemsize * int(np.prod(values.shape[1:])),
-                    file[f"offsets/{name}"][()],
-                )
-                for name, values in file["values"].items()
-            }
+            fields = {}
+            for name in file["values"]:
+                values = h5py.h5d.open(file.id, f"values/{name}".encode())
+                dtype, row_shape = values.dtype, values.shape[1:]
+                row_bytes, offsets = dtype.itemsize * math.prod(row_shape), _array(file, f"offsets/{name}")
+                fields[name] = _Field(values.get_offset() or 0, dtype, row_shape, row_bytes, offsets)
+            return fields
 
     def width(self, name: str) -> int:
         """The length of a row of a two-dimensional field; 0 if it has no rows."""
@@ -115,26 +124,42 @@ class Shard:
         return int(offsets[index + 1] - offsets[index])
 
     def read(self, index: int) -> Record:
+        return self.read_run(index, index + 1)[0]
+
+    def read_run(self, start: int, stop: int) -> list[Record]:
+        """Records that follow each other. They are views of one array a field."""
         # The arrays are contiguous, and a plain read of them is ten times quicker than h5py's slicing.
-        record = {}
+        records: list[Record] = [{} for _ in range(start, stop)]
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
             for name, field in self._fields.items():
-                start, end = field.offsets[index : index + 2].tolist()
-                array = record[name] = np.empty((end - start, *field.row_shape), field.dtype)
-                if array.size:
-                    wanted = field.position + start * field.row_bytes
-                    if os.preadv(descriptor, [array.data], wanted) != array.nbytes:
-                        raise OSError(f"{self.path} is cut short. `lstmr prepare` repairs it.")
+                offsets = field.offsets[start : stop + 1].tolist()
+                first = offsets[0]
+                array = np.empty((offsets[-1] - first, *field.row_shape), field.dtype)
+                wanted = field.position + first * field.row_bytes
+                if array.size and os.preadv(descriptor, [array.data], wanted) != array.nbytes:
+                    raise OSError(f"{self.path} is cut short. `lstmr prepare` repairs it.")
+                for record, (begin, end) in zip(records, pairwise(offsets), strict=True):
+                    record[name] = array[begin - first : end - first]
         finally:
             os.close(descriptor)
-        return record
+        return records
 
 
-class Location(NamedTuple):
+class Location(msgspec.Struct, frozen=True):
+    """A Struct, because a data set has them by the hundred thousand and tuples take longer to name."""
+
     shard: Shard
     position: int
     digest: str
 
     def read(self) -> Record:
         return self.shard.read(self.position)
+
+
+def read_each(locations: Iterable[Location]) -> Iterator[Record]:
+    """Their records in turn, with one read for those that follow each other in a shard."""
+    runs = groupby(enumerate(locations), lambda each: (each[1].shard, each[1].position - each[0]))
+    for (shard, shift), run in runs:
+        numbers = [number for number, _ in run]
+        yield from shard.read_run(numbers[0] + shift, numbers[-1] + shift + 1)

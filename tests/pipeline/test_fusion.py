@@ -1,7 +1,13 @@
 import math
 
-from lstmr.pipeline.fusion import fuse
-from lstmr.pipeline.records import Word
+import numpy as np
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from lstmr.pipeline.fusion import already_fused, fuse
+from lstmr.pipeline.records import Item, Word
+from lstmr.pipeline.stages import FileOcr, Sample, Tokens
+from lstmr.pipeline.store import codec
 from tests.pipeline.test_geometry import box
 
 SIZE = (1000, 1000)
@@ -63,3 +69,29 @@ def test_a_word_with_a_useless_box_or_confidence_keeps_its_text():
 
 def test_nothing_in_gives_nothing_out():
     assert fuse([], None) == fuse([[]], None) == fuse([[], [Word(" ")]], SIZE) == []
+
+
+corner = st.tuples(*[st.sampled_from([-5, 0, 10, 500, 1000, 1200, math.inf])] * 2)
+any_word = st.builds(
+    Word,
+    st.sampled_from(["a", "3.99", "東", "", "a b", "a·b"]),
+    st.sampled_from([0.5, None, math.inf]),
+    st.sampled_from([box(0, 0, 10, 10), box(900, 0, 1100, 10), None]) | st.tuples(*[corner] * 4),
+)
+
+
+@given(st.lists(st.tuples(st.lists(any_word, max_size=2), st.sampled_from([SIZE, None])), min_size=1))
+@example([([Word("a")] * 81, SIZE), ([Word("a")] * 80, SIZE)])
+def test_the_stage_gives_what_fusing_each_image_would(images):
+    source = FileOcr("one")
+    samples = [Sample(Item("a", "train"), size, {}, {source.name: codec.pack_words(w)}) for w, size in images]
+    for (words, size), found in zip(images, Tokens([source]).compute(samples), strict=True):
+        np.testing.assert_equal(found, codec.pack_words(fuse([words], size)))
+
+
+def test_only_images_with_a_flaw_are_fused_word_by_word():
+    images = [[word("a", 0.5, 0), Word("b!")], [], [word("a", 0.5, 990)], [Word("a b")]]
+    records = list(map(codec.pack_words, images))
+    columns = ([record[name] for record in records] for name in ("confidence", "quad"))
+    found = already_fused(list(map(codec.unpack_texts, records)), *columns, [SIZE] * 4)
+    assert found == [True, True, False, False]

@@ -14,7 +14,7 @@ from lstmr.pipeline.records import Item, Word
 from lstmr.pipeline.stages import EngineOcr, Sample
 from lstmr.pipeline.store import codec
 from lstmr.pipeline.store.folders import Store
-from lstmr.pipeline.store.shard import PART, Entry, Location, Shard, record_digest, write_shard
+from lstmr.pipeline.store.shard import PART, Entry, Location, Shard, read_each, record_digest, write_shard
 
 rows = st.integers(0, 5)
 records = st.fixed_dictionaries(
@@ -48,6 +48,17 @@ def test_records_come_back_bit_for_bit_from_our_reader_and_from_h5py(written):
                     assert (
                         array.tobytes() == record[name].tobytes() == file["values"][name][start:end].tobytes()
                     )
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 3))))
+def test_reading_many_records_gives_each_in_the_order_asked_for(wanted):
+    with tempfile.TemporaryDirectory() as folder:
+        entries = [
+            [Entry(str(n), {"value": np.full(n, 10 * shard + n)}) for n in range(4)] for shard in (0, 1)
+        ]
+        shards = [Shard(write_shard(Path(folder), each)) for each in entries]
+        found = read_each(Location(shards[shard], n, "") for shard, n in wanted)
+        assert [each["value"].tolist() for each in found] == [[10 * shard + n] * n for shard, n in wanted]
 
 
 @given(st.lists(words, max_size=5))
