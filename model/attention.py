@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from lstmr.model import kernels
+from lstmr.model import attention_loops, kernels
 
 IMPOSSIBLE = -1e4  # A score whose probability is 0 in float32, and which still adds and multiplies safely.
 EXPONENT_LIMIT = 20  # Up to here, e^2q e^2k stays within float32.
@@ -52,9 +51,9 @@ class _Loops:
     def forward(self, powers: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
         regions, key_powers, weight = self.arrays
         scores = powers.new_full((len(powers), regions.shape[1]), IMPOSSIBLE)
-        _score(powers.numpy(), image.numpy(), self.counts, key_powers, weight, scores.numpy())
+        attention_loops.score(powers.numpy(), image.numpy(), self.counts, key_powers, weight, scores.numpy())
         alpha, attended = scores.softmax(1), powers.new_zeros(len(powers), regions.shape[2])
-        _mix(alpha.numpy(), image.numpy(), self.counts, regions, attended.numpy())
+        attention_loops.mix(alpha.numpy(), image.numpy(), self.counts, regions, attended.numpy())
         return alpha, attended
 
     def backward(self, by_attended: Tensor, powers: Tensor, image: Tensor, alpha: Tensor) -> Tensor:
@@ -62,9 +61,11 @@ class _Loops:
         (regions, key_powers, weight), (by_regions, by_keys, by_weight) = self.arrays, self.sums
         rows = image.numpy(), self.counts
         by_alpha, by_queries = torch.zeros_like(alpha), torch.zeros_like(powers)
-        _mix_backward(by_attended.numpy(), alpha.numpy(), *rows, regions, by_alpha.numpy(), by_regions)
+        attention_loops.mix_backward(
+            by_attended.numpy(), alpha.numpy(), *rows, regions, by_alpha.numpy(), by_regions
+        )
         by_scores = alpha * (by_alpha - (alpha * by_alpha).sum(1, keepdim=True))
-        _score_backward(
+        attention_loops.score_backward(
             by_scores.numpy(), powers.numpy(), *rows, key_powers, by_queries.numpy(), by_keys, by_weight
         )
         return by_queries.mul_(torch.from_numpy(4 * weight))
@@ -86,80 +87,3 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
         return ctx.loops.backward(gradients[0].contiguous(), *ctx.saved_tensors), None, None, None
-
-
-# Each loop reads an image's region once for all its rows, and adds its results to its last arguments.
-# Sums may be reordered and division is unchecked, or the innermost loops would not be vectorised.
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-Array = np.ndarray
-
-
-@_compiled
-def _score(queries: Array, image: Array, counts: Array, keys: Array, weight: Array, scores: Array) -> None:
-    one = weight.dtype.type(1)  # A bare 1 would make the loop float64.
-    for each, count in enumerate(counts):
-        rows = np.flatnonzero(image == each)
-        for region in range(count):
-            for row in rows:
-                total = one - one
-                for at in range(len(weight)):
-                    total += weight[at] / (one + queries[row, at] * keys[each, region, at])
-                scores[row, region] = -2 * total
-
-
-@_compiled
-def _mix(alpha: Array, image: Array, counts: Array, regions: Array, attended: Array) -> None:
-    for each, count in enumerate(counts):
-        rows = np.flatnonzero(image == each)
-        for region in range(count):
-            for row in rows:
-                share = alpha[row, region]
-                for at in range(regions.shape[2]):
-                    attended[row, at] += share * regions[each, region, at]
-
-
-@_compiled
-def _mix_backward(
-    by_attended: Array,
-    alpha: Array,
-    image: Array,
-    counts: Array,
-    regions: Array,
-    by_alpha: Array,
-    by_regions: Array,
-) -> None:
-    for each, count in enumerate(counts):
-        rows = np.flatnonzero(image == each)
-        for region in range(count):
-            for row in rows:
-                share, total = alpha[row, region], by_alpha[row, region]
-                for at in range(regions.shape[2]):
-                    total += by_attended[row, at] * regions[each, region, at]
-                    by_regions[each, region, at] += share * by_attended[row, at]
-                by_alpha[row, region] = total
-
-
-@_compiled
-def _score_backward(
-    by_scores: Array,
-    queries: Array,
-    image: Array,
-    counts: Array,
-    keys: Array,
-    by_queries: Array,
-    by_keys: Array,
-    by_weight: Array,
-) -> None:
-    """Leaves out the constant factors: 4w for the queries and keys, and -2 for w."""
-    one = keys.dtype.type(1)
-    for each, count in enumerate(counts):
-        rows = np.flatnonzero(image == each)
-        for region in range(count):
-            for row in rows:
-                gradient = by_scores[row, region]
-                for at in range(len(by_weight)):
-                    share = one / (one + queries[row, at] * keys[each, region, at])
-                    slope = gradient * share * (one - share)
-                    by_queries[row, at] += slope
-                    by_keys[each, region, at] += slope
-                    by_weight[at] += gradient * share
