@@ -29,7 +29,7 @@ from lstmr.model.run import Run
 from lstmr.model.tuning import tuned_cpu
 from lstmr.pipeline.records import MAX_TOKENS
 from lstmr.pipeline.variant import Variant
-from lstmr.pipeline.vocabulary import Vocabulary
+from lstmr.pipeline.vocabulary import END, Vocabulary
 from tests.model import literal
 
 VOCABULARY = 6736
@@ -137,6 +137,7 @@ def measure(work: Path, steps: int, rounds: int, with_baselines: bool) -> dict[s
         warm_up()
     results = [measure_round(trainer, plans[each * size :][:size], baselines) for each in range(rounds)]
     independent = make_trainer(variant, "independent_captions=true")
+    trainer.network.word_scores.bias.data[END] = -1e3  # Every caption runs to the full 20 words.
     decoding = seconds_of(lambda: trainer.run.caption(map(variant.features, variant.items[:50])), 3)
     return {name: statistics.median(each[name] for each in results) for name in results[0]} | {
         "threads": torch.get_num_threads(),
