@@ -16,12 +16,12 @@ from lstmr.manifests.errors import LstmrError
 from lstmr.model.cider import CiderD
 from lstmr.model.loading import Batch, Loader
 from lstmr.model.optimiser import Optimiser
-from lstmr.model.progress import shown
 from lstmr.model.ranks import Ranks
 from lstmr.model.run import CHECKPOINT, LOG, WEIGHTS, Run, intact, read_tensors, write_tensors
 from lstmr.model.whitening import Whitening
 from lstmr.model.writing import plain
 from lstmr.pipeline.files import replacing
+from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item
 
 log = logging.getLogger(__name__)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from lstmr.model.progress import shown
 from lstmr.model.run import Run
 from lstmr.model.writing import Emitted, plain, written
 from lstmr.pipeline.files import write_json
+from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import VALIDATION, Item
 from lstmr.pipeline.variant import Variant
 
@@ -34,7 +34,9 @@ def predict(
     run = Run.load(run_folder, device)
     data = open_variant(run, work, variant)
     items = items_of(run, data, split)
-    return list(zip(items, run.caption(map(data.features, shown(items, "Captioning"))), strict=True))
+    return list(
+        zip(items, run.caption(map(data.features, shown(items, "Captioning", len(items)))), strict=True)
+    )
 
 
 def write_predictions(
@@ -43,7 +45,9 @@ def write_predictions(
     """Write the COCO and EvalAI list, and return its length."""
     items, rows = items_of(run, variant, split), []
     variant.mention_failures()
-    captions = run.caption(map(variant.features, shown(items, "Captioning")), consensus=not greedy)
+    captions = run.caption(
+        map(variant.features, shown(items, "Captioning", len(items))), consensus=not greedy
+    )
     for item, words in zip(items, captions, strict=True):
         caption = written(words, [word.text for word in variant.words(item)]) if as_written else plain(words)
         rows.append({"image_id": item.id, "caption": caption})

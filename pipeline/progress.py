@@ -2,17 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
 LINE_EVERY_SECONDS = 30
+T = TypeVar("T")
 
 
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the number of images just finished."""
+def progress_bar(title: str, total: int, sum_up: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the number of things just finished."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -41,4 +43,12 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     finally:
         if not bar.disable:
             bar.stop()
-    log.info(f"{title}: {done}/{total} in {time.monotonic() - started:.1f} s")
+    if sum_up:
+        log.info(f"{title}: {done}/{total} in {time.monotonic() - started:.1f} s")
+
+
+def shown(things: Iterable[T], title: str, total: int) -> Iterator[T]:
+    with progress_bar(title, total, sum_up=False) as advance:
+        for thing in things:
+            yield thing
+            advance(1)

@@ -14,12 +14,12 @@ from markupsafe import Markup
 
 from lstmr import __version__
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.model.progress import shown
 from lstmr.model.report import charts
 from lstmr.model.report.cards import make_card
 from lstmr.model.report.figures import shuffled, variant_figures
 from lstmr.model.report.runs import RunFigures, run_figures
 from lstmr.pipeline.files import replacing
+from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item, Point
 from lstmr.pipeline.variant import Variant, variant_names
 
@@ -87,7 +87,7 @@ def _gallery(
     cards: list[Markup] = []
     known = [{str(item.id) for item in variant.items} for variant in variants]
     room = GALLERY_BYTES
-    for item in shown(items, "Drawing"):
+    for item in shown(items, "Drawing", len(items)):
         having = [variant for variant, ids in zip(variants, known, strict=True) if str(item.id) in ids]
         card = template.render(card=make_card(item, having, runs), number=len(cards), named=len(variants) > 1)
         room -= len(card.encode(errors="replace"))
