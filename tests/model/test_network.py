@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lstmr.model import attention, kernels
+from lstmr.model import attention, attention_loops, kernels
 from lstmr.model.whitening import Whitening
 from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.records import Layout
@@ -187,3 +187,26 @@ def test_a_batch_without_any_region_has_finite_gradients(preset):
     found = [weight.grad for weight in run.network.parameters() if weight.grad is not None]
     assert found
     assert all(gradient.isfinite().all() for gradient in found)
+
+
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+def test_a_step_on_a_device_never_asks_for_a_value(monkeypatch, preset):
+    """Tensors on torch's meta device have no values, so whatever would make the host wait raises."""
+    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: tensor.is_meta)
+    run = untrained(preset)
+    captions = [encode_captions(own, image.texts) for image, own in SCENES]
+    images, steps = (
+        replace(part, **{name: x.to("meta") for name, x in vars(part).items() if torch.is_tensor(x)})
+        for part in join(run, [image for image, _ in SCENES], captions)
+    )
+    network = run.network.to("meta").train()
+    found = gradients(network, network.losses(network(images, steps), steps).sum())
+    assert all(gradient.is_meta for gradient in found.values())
+
+
+def test_the_loops_run_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.config.CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
+    mix, attended = attention_loops._compiled(attention_loops.mix.py_func), np.zeros((1, 1))
+    mix(np.array([[0.25, 0.75]]), np.array([0]), np.array([2]), np.array([[[4.0], [8.0]]]), attended)
+    assert (attended.item(), mix.stats.cache_path) == (7, None)
