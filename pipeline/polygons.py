@@ -7,7 +7,7 @@ Shapely gives the same values, and is the oracle of the tests, but it pays for a
 import numpy as np
 
 _NEXT = [1, 2, 3, 0]
-_IN_CACHE = 4096  # Pairs at a time: larger temporaries cost page faults.
+_IN_CACHE = 2048  # Pairs at a time: larger temporaries cost page faults.
 _TOUCHING = 1e-6  # Of the image's size: about what float32 can tell apart.
 
 

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,7 +79,7 @@ def _load(task: Task, device: str, threads: int) -> None:
 
 
 def _with_parents(rows: Sequence[Row]) -> list[Row]:
-    samples = [replace(row.sample, records={}) for row in rows]
+    samples = [Sample(**vars(row.sample) | {"records": {}}) for row in rows]
     for name in {name for row in rows for name in row.parents}:
         records = read_each(row.parents[name] for row in rows if name in row.parents)
         for sample, row in zip(samples, rows, strict=True):

@@ -45,20 +45,30 @@ def record_digest(record: Record) -> str:
     return hash_bytes(b"".join(parts))
 
 
+def _add(group: h5py.Group, name: str, array: np.ndarray) -> None:
+    """`group[name] = array`, without the high-level objects, which cost more than a small array does."""
+    options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    options.set_obj_track_times(False)  # So that the same records give the same file.
+    kind, space = h5py.h5t.py_create(array.dtype), h5py.h5s.create_simple(array.shape)
+    dataset = h5py.h5d.create(group.id, name.encode(), kind, space, options)
+    dataset.write(space, space, np.ascontiguousarray(array), kind)
+
+
 def write_shard(folder: Path, entries: Sequence[Entry], kind: str = SHARD) -> Path:
     keys, records, seconds = zip(*entries, strict=True)
     # Built in memory, because HDF5 does not recover from a full disk and a plain write does.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs["format"] = FORMAT
-        file["key"] = np.array(keys, dtype="S")
-        file["digest"] = np.array(list(map(record_digest, records)), dtype="S")
-        file["seconds"] = np.array(seconds, dtype=np.float32)
+        _add(file, "key", np.array(keys, dtype="S"))
+        _add(file, "digest", np.array(list(map(record_digest, records)), dtype="S"))
+        _add(file, "seconds", np.array(seconds, dtype=np.float32))
+        values, offsets = file.create_group("values"), file.create_group("offsets")
         for name in records[0]:
             arrays = [record[name] for record in records]
             # An empty array need not know its width.
-            file[f"values/{name}"] = np.concatenate([array for array in arrays if len(array)] or arrays[:1])
-            file[f"offsets/{name}"] = np.cumsum([0, *map(len, arrays)])
+            _add(values, name, np.concatenate([array for array in arrays if len(array)] or arrays[:1]))
+            _add(offsets, name, np.cumsum([0, *map(len, arrays)]))
     data = buffer.getbuffer()
     path = folder / f"{kind}-{hash_bytes(data)}.h5"
     with replacing(path) as temporary:
@@ -67,7 +77,7 @@ def write_shard(folder: Path, entries: Sequence[Entry], kind: str = SHARD) -> Pa
 
 
 def _array(file: h5py.File, name: str) -> np.ndarray:
-    """`file[name][()]`, without the high-level objects, which cost more than reading a small array."""
+    """`file[name][()]`, for the reason of `_add`."""
     dataset = h5py.h5d.open(file.id, name.encode())
     array = np.empty(dataset.shape, dataset.dtype)
     dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
