@@ -15,7 +15,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from subprocess import PIPE, STDOUT
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -61,12 +62,21 @@ object_engine(EngineSpec(engine="detr"), Path()).fetch("cpu")
 """
 
 
-def timed(*arguments: object) -> float:
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # The peak of whichever of its processes held most.
+
+
+def cost(*arguments: object) -> Cost:
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        raise click.ClickException(done.stderr)
-    return time.perf_counter() - started
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=PIPE, stderr=STDOUT, text=True
+    ) as run:
+        output = run.stdout.read()
+        _, status, usage = os.wait4(run.pid, 0)
+    if status:
+        raise click.ClickException(output)
+    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
 
 
 def kept(labels: list[str], boxes: list[list[float]], regions: Regions | None) -> int:
@@ -115,10 +125,10 @@ def main(icdar: Path, limit: int | None, as_json: bool) -> None:
         images.mkdir()
         for photo in photos:
             shutil.copy(photo, images)
-        baseline = timed("-c", PLAIN_LOOP, DEFAULT_MODEL, images, output)
-        conversion = timed("-c", CONVERSION)
-        timed("-m", "lstmr", "init", work, "--images", f"train={images}")
-        ours = timed("-m", "lstmr", "prepare", work, "--device", "cpu")
+        baseline = cost("-c", PLAIN_LOOP, DEFAULT_MODEL, images, output).seconds
+        conversion = cost("-c", CONVERSION).seconds
+        cost("-m", "lstmr", "init", work, "--images", f"train={images}")
+        ours, megabytes = cost("-m", "lstmr", "prepare", work, "--device", "cpu")
         report = {
             "images": len(photos),
             "baseline_seconds": baseline,
@@ -126,6 +136,7 @@ def main(icdar: Path, limit: int | None, as_json: bool) -> None:
             "ratio": baseline / ours,
             "conversion_seconds": conversion,
             "ratio_first_run": baseline / (conversion + ours),
+            "largest_process_mb": megabytes,
             **quality(json.loads(output.read_bytes()), Variant(work), icdar / "gt"),
         }
     if as_json:
