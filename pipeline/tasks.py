@@ -79,7 +79,7 @@ def _load(task: Task, device: str, threads: int) -> None:
 
 
 def _with_parents(rows: Sequence[Row]) -> list[Row]:
-    samples = [Sample(**vars(row.sample) | {"records": {}}) for row in rows]
+    samples = [Sample(s.item, s.size, s.ocr_records, image=s.image) for _, s, _, _ in rows]
     for name in {name for row in rows for name in row.parents}:
         records = read_each(row.parents[name] for row in rows if name in row.parents)
         for sample, row in zip(samples, rows, strict=True):
