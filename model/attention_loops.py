@@ -1,6 +1,6 @@
 """The inner loops of attention.py, compiled by Numba on first use.
 
-Each reads an image's region once for all its rows, and adds its results to its last arguments. Row i belongs
+Each reads an image's region once for all its rows, and fills or adds to its last arguments. Row i belongs
 to `image[i]`, and image b has `counts[b]` regions. `queries` and `keys` hold e^2q and e^2k.
 """
 
