@@ -13,6 +13,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import click
 import torch
@@ -21,6 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.synthetic import make_work
 from lstmr.manifests.settings import load_settings
+from lstmr.model import products
 from lstmr.model.lexicon import Lexicon
 from lstmr.model.loading import Loader, Plan, captions_of
 from lstmr.model.loop import Trainer
@@ -69,15 +71,12 @@ def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
     return seconds / (len(plans) - WARM_UP), sum(waits[WARM_UP:]) / seconds
 
 
-def count_flops(trainer: Trainer, plans: list[Plan]) -> float:
-    """Of the matrix products that a step really runs, so work that was saved does not count."""
-    one_dnn = {
-        torch.ops.mkldnn._linear_pointwise: lambda inputs, weight, *_, **__: 2 * inputs[0] * weight.numel()
-    }
-    with FlopCounterMode(display=False, custom_mapping=one_dnn) as counter:
-        for plan in plans:
-            trainer.train_step(trainer.loader.batch(plan), trainer.settings.learning_rate)
-    return counter.get_total_flops() / len(plans)
+def flops_of(action: Callable[[], object]) -> int:
+    """Of the matrix products that really run, so work that was saved does not count."""
+    # The counter sees only torch's products.
+    with patch.object(products, "cpu_suits", lambda: False), FlopCounterMode(display=False) as counter:
+        action()
+    return counter.get_total_flops()
 
 
 def literal_step(trainer: Trainer, plan: Plan) -> Callable[[], None]:
@@ -115,7 +114,8 @@ def measure_round(trainer: Trainer, plans: list[Plan], baselines: Baselines) -> 
     for name, step in baselines.items():
         result[f"{name}_seconds_per_step"] = baseline = seconds_of(step)
         result[f"speedup_over_{name}"] = baseline / seconds
-    flops = count_flops(trainer, plans[WARM_UP:])
+    steps = (partial(trainer.train_step, trainer.loader.batch(plan), 0) for plan in plans[WARM_UP:])
+    flops = statistics.mean(map(flops_of, steps))
     return result | {
         "gflop_per_step": flops / 1e9,
         "machine_gflop_per_second": rate / 1e9,
@@ -133,13 +133,14 @@ def measure(work: Path, steps: int, rounds: int, with_baselines: bool) -> dict[s
         if with_baselines
         else {}
     )
-    for warm_up in baselines.values():
-        warm_up()
+    # This also warms the baselines up.
+    baseline_flops = {f"{name}_gflop_per_step": flops_of(step) / 1e9 for name, step in baselines.items()}
     results = [measure_round(trainer, plans[each * size :][:size], baselines) for each in range(rounds)]
     independent = make_trainer(variant, "independent_captions=true")
     trainer.network.word_scores.bias.data[END] = -1e3  # Every caption runs to the full 20 words.
     decoding = seconds_of(lambda: trainer.run.caption(map(variant.features, variant.items[:50])), 3)
     return {name: statistics.median(each[name] for each in results) for name in results[0]} | {
+        **baseline_flops,
         "threads": torch.get_num_threads(),
         "independent_seconds_per_step": time_steps(independent, independent.loader.plan(0, 0)[:7])[0],
         "images_decoded_per_second": 50 / decoding,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lstmr.model import attention_loops, kernels
+from lstmr.model.threads import share_out
 
 IMPOSSIBLE = -1e4  # A score whose probability is 0 in float32, and which still adds and multiplies safely.
 EXPONENT_LIMIT = 20  # Up to here, e^2q e^2k stays within float32.
@@ -44,35 +45,39 @@ class _Loops:
     """
 
     def __init__(self, regions: Tensor, keys: Tensor, weight: Tensor, mask: Tensor) -> None:
-        self.arrays = tuple(each.detach().numpy() for each in (regions, (2 * keys.detach()).exp_(), weight))
-        self.counts = mask.sum(1).numpy()
-        self.sums: tuple[np.ndarray, ...] = ()  # The gradients of the three arrays, over the steps so far.
+        self.regions, self.keys = regions.detach(), (2 * keys.detach()).exp_()
+        self.weight = weight.detach()
+        by_image = zip(self.regions.numpy(), self.keys.numpy(), mask.sum(1).tolist(), strict=True)
+        self.images = [(own[:count], own_keys[:count]) for own, own_keys, count in by_image]
+        self.sums: list[Tensor] = []  # Each image's gradients of X, W^v X and w, over the steps so far.
 
     def forward(self, powers: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
-        regions, key_powers, weight = self.arrays
-        scores = powers.new_full((len(powers), regions.shape[1]), IMPOSSIBLE)
-        attention_loops.score(powers.numpy(), image.numpy(), self.counts, key_powers, weight, scores.numpy())
-        alpha, attended = scores.softmax(1), powers.new_zeros(len(powers), regions.shape[2])
-        attention_loops.mix(alpha.numpy(), image.numpy(), self.counts, regions, attended.numpy())
+        alpha, attended = (powers.new_zeros(len(powers), size) for size in self.regions.shape[1:])
+        rows, rest = _arrays(image, powers), _arrays(self.weight, alpha, attended)
+        share_out(
+            lambda each: attention_loops.forward(each, *rows, *self.images[each], *rest), len(self.images)
+        )
         return alpha, attended
 
     def backward(self, by_attended: Tensor, powers: Tensor, image: Tensor, alpha: Tensor) -> Tensor:
-        self.sums = self.sums or tuple(map(np.zeros_like, self.arrays))
-        (regions, key_powers, weight), (by_regions, by_keys, by_weight) = self.arrays, self.sums
-        rows = image.numpy(), self.counts
-        by_alpha, by_queries = torch.zeros_like(alpha), torch.zeros_like(powers)
-        attention_loops.mix_backward(
-            by_attended.numpy(), alpha.numpy(), *rows, regions, by_alpha.numpy(), by_regions
+        self.sums = self.sums or [
+            torch.zeros_like(each) for each in (self.regions, self.keys, self.keys[:, 0])
+        ]
+        by_queries, sums = torch.zeros_like(powers), list(zip(*_arrays(*self.sums), strict=True))
+        rows, rest = _arrays(image, powers), _arrays(alpha, by_attended, by_queries)
+        share_out(
+            lambda each: attention_loops.backward(each, *rows, *self.images[each], *rest, *sums[each]),
+            len(sums),
         )
-        by_scores = alpha * (by_alpha - (alpha * by_alpha).sum(1, keepdim=True))
-        attention_loops.score_backward(
-            by_scores.numpy(), powers.numpy(), *rows, key_powers, by_queries.numpy(), by_keys, by_weight
-        )
-        return by_queries.mul_(torch.from_numpy(4 * weight))
+        return by_queries.mul_(4 * self.weight)
 
     def take_gradients(self) -> Sequence[Tensor]:
-        (by_regions, by_keys, by_weight), self.sums = map(torch.from_numpy, self.sums), ()
-        return by_regions, by_keys.mul_(torch.from_numpy(4 * self.arrays[2])), -2 * by_weight
+        (by_regions, by_keys, by_weight), self.sums = self.sums, []
+        return by_regions, by_keys.mul_(4 * self.weight), -2 * by_weight.sum(0)
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.numpy() for tensor in tensors]
 
 
 class _Attend(torch.autograd.Function):

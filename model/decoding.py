@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from lstmr.model.attention import IMPOSSIBLE
 from lstmr.model.batching import Images
 from lstmr.model.kernels import where_true
-from lstmr.model.network import Network, State
+from lstmr.model.network import Network
 from lstmr.model.writing import DANGLING
 from lstmr.pipeline.vocabulary import END, START, UNK
 
@@ -54,7 +54,8 @@ class Drafts:
         network, memory = self.network, self.memory
         gates = memory.mean_gates[self.image] + network.input_gates(memory, self.image, self.classes[:, -1])
         self.state = network.step(memory, self.state, self.parents, gates, self.cells, self.width)
-        scores = network.scores(memory, self.state, self.image, self.anchor, self.copied)
+        output = network.output(self.state.hidden, self.state.attended)
+        scores = network.scores(memory, output, self.image, self.anchor, self.copied)
         token_scores = scores[:, self.words + 1 :]
         forbidden = self._forbidden(token_scores > IMPOSSIBLE / 2)
         if self.settings.loss == "sigmoid":
@@ -100,9 +101,8 @@ class Drafts:
 
     def _drop_ended(self) -> None:
         (running,) = where_true(self.classes[:, -1] != END)
-        self.parents = torch.arange(len(running), device=running.device)
+        self.parents = running
         if len(running) < len(self.cells):
-            self.state = State(*(part[running] for part in self.state))
             for name in ("cells", "image", "spellings", "anchor", "copied", "classes", "spelt"):
                 setattr(self, name, getattr(self, name)[running])
 

@@ -7,10 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-LARGE_MATRIX = 1 << 22
-
-Tape = list[tuple[Tensor, Tensor]]  # Each step's inputs, and the gradient of its outputs.
-
 
 def on_gpu(tensor: Tensor) -> bool:
     return tensor.is_cuda
@@ -43,46 +39,6 @@ class _GatherGradients(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *_: Any) -> tuple[Tensor | None, ...]:
         return None, *ctx.gradients()
-
-
-def repeated_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """`lambda x: x @ weight.T`, for use at every time step. One product over all steps gives the gradient."""
-    if on_gpu(weight):
-        return lambda inputs: F.linear(inputs, weight)
-    tape: Tape = []
-
-    def gradient() -> list[Tensor]:
-        inputs, gradients = map(torch.cat, zip(*tape, strict=True))
-        tape.clear()
-        return [gradients.T @ inputs]
-
-    token = gather_gradients([weight], gradient)
-    return lambda inputs: _TapedLinear.apply(inputs, token, weight.detach(), tape)
-
-
-class _TapedLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, _token: Tensor, weight: Tensor, tape: Tape) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        ctx.tape = tape
-        return _linear(inputs, weight)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        inputs, weight = ctx.saved_tensors
-        ctx.tape.append((inputs, gradients[0]))
-        return _linear(gradients[0], weight.T), None, None, None
-
-
-def _linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """For a few rows and a matrix larger than the cache, oneDNN takes a fifth less time than BLAS."""
-    if (
-        weight.numel() >= LARGE_MATRIX
-        and weight.dtype == torch.float32
-        and torch.backends.mkldnn.is_available()
-    ):
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
-    return F.linear(inputs, weight)
 
 
 def where_true(mask: Tensor) -> tuple[Tensor, ...]:

@@ -1,10 +1,12 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
-from lstmr.model import attention, attention_loops, kernels
+from lstmr.model import attention, kernels, products
 from lstmr.model.whitening import Whitening
 from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.records import Layout
@@ -87,13 +89,24 @@ def test_the_branches_for_a_gpu_agree_with_those_for_a_cpu(monkeypatch, preset):
     assert all(run.caption(images))
 
 
-def test_a_large_matrix_gives_the_same_products_and_gradients(monkeypatch):
-    monkeypatch.setattr(kernels, "LARGE_MATRIX", 0)
-    weight, inputs = torch.randn(7, 7, requires_grad=True), torch.randn(3, 7, requires_grad=True)
-    multiply = kernels.repeated_linear(weight)
-    found, expected = multiply(multiply(inputs)[:2]), (inputs @ weight.T)[:2] @ weight.T
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+def test_the_compiled_products_give_the_network_the_gradients_and_captions_of_torchs(monkeypatch, preset):
+    run, images = untrained(preset, "consensus=0"), [image for image, _ in SCENES]
+    batch = join(run, images, [encode_captions(own, image.texts) for image, own in SCENES])
+
+    def results():
+        loss = run.network.losses(run.network(*batch), batch[1]).mean()
+        return gradients(run.network, loss), run.caption(images)
+
+    expected, captions = results()
+    monkeypatch.setattr(products, "SHORTEST_SIDE", 1)
+    monkeypatch.setattr(products, "cpu_suits", lambda: True)
+    monkeypatch.setattr(F, "linear", Mock(wraps=F.linear))
+    found, found_captions = results()
+    weights = {id(weight) for weight in run.network.parameters()}
+    assert not weights & {id(call.args[1]) for call in F.linear.call_args_list}
     torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (weight, inputs)) for y in (found, expected)))
+    assert found_captions == captions
 
 
 @pytest.mark.parametrize(
@@ -202,11 +215,3 @@ def test_a_step_on_a_device_never_asks_for_a_value(monkeypatch, preset):
     network = run.network.to("meta").train()
     found = gradients(network, network.losses(network(images, steps), steps).sum())
     assert all(gradient.is_meta for gradient in found.values())
-
-
-def test_the_loops_run_where_no_cache_can_be_written(monkeypatch):
-    monkeypatch.setattr("numba.core.config.CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
-    mix, attended = attention_loops._compiled(attention_loops.mix.py_func), np.zeros((1, 1))
-    mix(np.array([[0.25, 0.75]]), np.array([0]), np.array([2]), np.array([[[4.0], [8.0]]]), attended)
-    assert (attended.item(), mix.stats.cache_path) == (7, None)
