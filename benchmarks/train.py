@@ -74,7 +74,7 @@ def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
 def flops_of(action: Callable[[], object]) -> int:
     """Of the matrix products that really run, so work that was saved does not count."""
     # The counter sees only torch's products.
-    with patch.object(products, "cpu_suits", lambda: False), FlopCounterMode(display=False) as counter:
+    with patch.object(products, "cpu_suits", lambda _: False), FlopCounterMode(display=False) as counter:
         action()
     return counter.get_total_flops()
 

@@ -56,7 +56,7 @@ def repeated_linear(weight: Tensor) -> Product:
 
 
 def _times(right: Tensor) -> Product:
-    if not products.suit(right):
+    if not products.suit(right, packed=True):
         return lambda left: left @ right
     packed = cache(partial(products.Packed, right))  # Decoding never needs the backward one.
     return lambda left: packed()(left)

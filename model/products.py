@@ -1,4 +1,4 @@
-"""Large float32 matrix products for CPUs with AVX2, where torch's leave much of the speed unused.
+"""Large float32 matrix products on x86 CPUs, where torch's leave much of the speed unused.
 
 Each sum has one order, so a result depends on neither the number of threads nor the other rows.
 """
@@ -16,19 +16,21 @@ MOST_THREADS = 16  # A matrix of 1,000 columns has no more panels.
 TILES_A_TASK = 32
 
 
-def suit(weight: Tensor) -> bool:
+def suit(weight: Tensor, packed: bool = False) -> bool:
     return (
         weight.is_cpu
         and weight.dtype == torch.float32
         and min(weight.shape) >= SHORTEST_SIDE
         and not torch.is_autocast_enabled("cpu")
-        and cpu_suits()
+        and cpu_suits(packed)
     )
 
 
-def cpu_suits() -> bool:
-    has_avx2_only = torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return has_avx2_only and threads.can_share() and torch.get_num_threads() <= MOST_THREADS
+def cpu_suits(packed: bool) -> bool:
+    # A tile is too small to fill AVX-512's units, so there only the saved packing can beat torch.
+    kinds = ("AVX2", "AVX512") if packed else ("AVX2",)
+    few_threads = torch.get_num_threads() <= MOST_THREADS
+    return torch.backends.cpu.get_cpu_capability() in kinds and threads.can_share() and few_threads
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

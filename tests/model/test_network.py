@@ -100,7 +100,7 @@ def test_the_compiled_products_give_the_network_the_gradients_and_captions_of_to
 
     expected, captions = results()
     monkeypatch.setattr(products, "SHORTEST_SIDE", 1)
-    monkeypatch.setattr(products, "cpu_suits", lambda: True)
+    monkeypatch.setattr(products, "cpu_suits", lambda _: True)
     monkeypatch.setattr(F, "linear", Mock(wraps=F.linear))
     found, found_captions = results()
     weights = {id(weight) for weight in run.network.parameters()}

@@ -59,7 +59,7 @@ def test_matrices_that_do_not_fit_are_refused():
 @pytest.mark.parametrize("rows", [0, 7])
 @pytest.mark.parametrize("compiled", [True, False])
 def test_large_layers_have_the_values_and_gradients_of_torchs(monkeypatch, rows, compiled):
-    monkeypatch.setattr(products, "cpu_suits", lambda: compiled)
+    monkeypatch.setattr(products, "cpu_suits", lambda _: compiled)
     torch.manual_seed(0)
     layer, inputs = Linear(520, 520), torch.randn(rows, 520, requires_grad=True)
     assert products.suit(layer.weight) == compiled
