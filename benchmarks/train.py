@@ -22,7 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.synthetic import make_work
 from lstmr.manifests.settings import load_settings
-from lstmr.model import products
+from lstmr.model import packed
 from lstmr.model.lexicon import Lexicon
 from lstmr.model.loading import Loader, Plan, captions_of
 from lstmr.model.loop import Trainer
@@ -74,7 +74,7 @@ def time_steps(trainer: Trainer, plans: list[Plan]) -> tuple[float, float]:
 def flops_of(action: Callable[[], object]) -> int:
     """Of the matrix products that really run, so work that was saved does not count."""
     # The counter sees only torch's products.
-    with patch.object(products, "cpu_suits", lambda _: False), FlopCounterMode(display=False) as counter:
+    with patch.object(packed, "cpu_suits", lambda: False), FlopCounterMode(display=False) as counter:
         action()
     return counter.get_total_flops()
 

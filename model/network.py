@@ -15,8 +15,7 @@ from lstmr.manifests.settings import Settings
 from lstmr.model.attention import IMPOSSIBLE, Attention
 from lstmr.model.batching import Images, Steps
 from lstmr.model.examples import Sizes
-from lstmr.model.kernels import dropout, where_true
-from lstmr.model.linear import Linear, repeated_linear
+from lstmr.model.kernels import dropout, repeated_linear, where_true
 from lstmr.model.whitening import Whitening
 
 PHOC_SIZE = 604
@@ -44,7 +43,7 @@ class State(NamedTuple):
 
 def embedding(inputs: int, size: int, bias: bool = False) -> nn.Module:
     """σ(LN(W x)), the form of eq. 1, 2 and 4. Geometry needs a bias, or LN would divide out its magnitude."""
-    return nn.Sequential(Linear(inputs, size, bias=bias), nn.LayerNorm(size), nn.ReLU())
+    return nn.Sequential(nn.Linear(inputs, size, bias=bias), nn.LayerNorm(size), nn.ReLU())
 
 
 class Network(nn.Module):
@@ -64,19 +63,19 @@ class Network(nn.Module):
             self.box_embedding = embedding(sizes.boxes, size, bias=True)  # W_3
         if sizes.relations:
             self.relation_embedding = embedding(sizes.relations, size, bias=True)  # W_4
-            self.relation_key = Linear(size, size, bias=False)  # The right half of W^ocr
+            self.relation_key = nn.Linear(size, size, bias=False)  # The right half of W^ocr
 
         # The LSTM's weights, split by input: only h and v-hat have to be multiplied inside the time loop.
-        self.mean_gates = Linear(size, 4 * size)
-        self.word_gates = Linear(size, 4 * size, bias=False)
-        self.state_gates = Linear(2 * size, 4 * size, bias=False)
+        self.mean_gates = nn.Linear(size, 4 * size)
+        self.word_gates = nn.Linear(size, 4 * size, bias=False)
+        self.state_gates = nn.Linear(2 * size, 4 * size, bias=False)
 
-        self.attention_query = Linear(size, settings.attention_size, bias=False)  # W^h
-        self.attention_key = Linear(size, settings.attention_size, bias=False)  # W^v
-        self.attention_score = Linear(settings.attention_size, 1, bias=False)  # w
-        self.word_scores = Linear(size, sizes.words)  # f
-        self.pointer_query = Linear(size, size)  # W^hs, b^hs
-        self.token_key = Linear(size, size)  # The left half of W^ocr, and b^ocr
+        self.attention_query = nn.Linear(size, settings.attention_size, bias=False)  # W^h
+        self.attention_key = nn.Linear(size, settings.attention_size, bias=False)  # W^v
+        self.attention_score = nn.Linear(settings.attention_size, 1, bias=False)  # w
+        self.word_scores = nn.Linear(size, sizes.words)  # f
+        self.pointer_query = nn.Linear(size, size)  # W^hs, b^hs
+        self.token_key = nn.Linear(size, size)  # The left half of W^ocr, and b^ocr
         if settings.loss == "sigmoid":
             # Each word starts at probability 1/V, or the first epochs only unlearn 1/2.
             nn.init.constant_(self.word_scores.bias, -torch.tensor(sizes.words).log().item())
@@ -88,9 +87,9 @@ class Network(nn.Module):
             self.label_embedding = nn.Embedding(1 + sizes.labels, size, padding_idx=0)
             self.label_embedding.weight.data *= 0.3
         if settings.readout:
-            self.readout = Linear(2 * size, size)
+            self.readout = nn.Linear(2 * size, size)
         if settings.copy_once:
-            self.repeat_score = Linear(size, 1)
+            self.repeat_score = nn.Linear(size, 1)
         if settings.lexicon:
             self.word_embedding.weight.data *= 0.3
 

@@ -4,9 +4,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 
-from lstmr.model import attention, kernels, products
+from lstmr.model import attention, kernels, packed
 from lstmr.model.whitening import Whitening
 from lstmr.pipeline.captions import encode_captions
 from lstmr.pipeline.records import Layout
@@ -90,23 +89,20 @@ def test_the_branches_for_a_gpu_agree_with_those_for_a_cpu(monkeypatch, preset):
 
 
 @pytest.mark.parametrize("preset", ["paper", "plus"])
-def test_the_compiled_products_give_the_network_the_gradients_and_captions_of_torchs(monkeypatch, preset):
+def test_packed_weights_give_the_same_gradients_and_captions(monkeypatch, preset):
     run, images = untrained(preset, "consensus=0"), [image for image, _ in SCENES]
     batch = join(run, images, [encode_captions(own, image.texts) for image, own in SCENES])
 
-    def results():
-        loss = run.network.losses(run.network(*batch), batch[1]).mean()
-        return gradients(run.network, loss), run.caption(images)
+    def found():
+        return gradients(run.network, run.network.losses(run.network(*batch), batch[1]).mean())
 
-    expected, captions = results()
-    monkeypatch.setattr(products, "SHORTEST_SIDE", 1)
-    monkeypatch.setattr(products, "cpu_suits", lambda _: True)
-    monkeypatch.setattr(F, "linear", Mock(wraps=F.linear))
-    found, found_captions = results()
-    weights = {id(weight) for weight in run.network.parameters()}
-    assert not weights & {id(call.args[1]) for call in F.linear.call_args_list}
-    torch.testing.assert_close(found, expected)
-    assert found_captions == captions
+    expected, captions = found(), run.caption(images)
+    monkeypatch.setattr(packed, "suits", lambda matrix: True)
+    monkeypatch.setattr(packed, "Packed", Mock(wraps=packed.Packed))
+    torch.testing.assert_close(found(), expected)
+    assert packed.Packed.call_count == 4  # Two matrices, in both directions, for all steps.
+    assert run.caption(images) == captions
+    assert packed.Packed.call_count == 6
 
 
 @pytest.mark.parametrize(
