@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from lstmr.cli.common import json_option, print_json, variant_option, work_argument
+from lstmr.manifests.errors import counted
 
 
 @click.command()
@@ -29,6 +30,6 @@ def export(work: Path, output: Path, variant: str, as_json: bool) -> None:
     if as_json:
         print_json(result)
         return
-    click.echo(f"Exported {result['images']:,} images:")
+    click.echo(f"Exported {counted(result['images'], 'image')}:")
     for path in filter(None, [*result["imdb"], result["object_features"], result["ocr_features"]]):
         click.echo(f"  {path}")

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from lstmr.cli.common import json_option, print_json, print_table, variant_option, work_argument
+from lstmr.manifests.errors import counted
 
 OBJECTS_SHOWN = 10
 
@@ -119,4 +120,4 @@ def gc(work: Path, dry_run: bool, as_json: bool) -> None:
     if as_json:
         return print_json(report)
     verb = "Would remove" if dry_run else "Removed"
-    click.echo(f"{verb} {len(report['removed'])} files, {report['bytes'] / 1e6:,.1f} MB.")
+    click.echo(f"{verb} {counted(len(report['removed']), 'file')}, {report['bytes'] / 1e6:,.1f} MB.")

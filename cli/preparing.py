@@ -15,6 +15,7 @@ from lstmr.cli.common import (
     variant_option,
     work_argument,
 )
+from lstmr.manifests.errors import counted
 
 FAILURES_SHOWN = 20
 ocr_option = click.option(
@@ -76,8 +77,8 @@ def init(work: Path, as_json: bool, **choices: Any) -> None:
     if as_json:
         print_json({"manifest": str(work / works.MANIFEST), "splits": splits})
     else:
-        sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
-        click.echo(f"Wrote {work / works.MANIFEST} ({sizes} images). Next: lstmr prepare {work}")
+        sizes = ", ".join(counted(count, f"{split} image") for split, count in splits.items())
+        click.echo(f"Wrote {work / works.MANIFEST} ({sizes}). Next: lstmr prepare {work}")
 
 
 @click.command()
@@ -107,13 +108,15 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
         if summary := report.get("summary"):
             prepared = report["images"] - len(report["failed"])
             click.echo(
-                f"{prepared} images, {summary['tokens_per_image']:.1f} tokens an image, "
+                f"{counted(prepared, 'image')}, {summary['tokens_per_image']:.1f} tokens an image, "
                 f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
                 f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
                 f"{summary['ocrunk']:.1%} <OCRUNK>."
             )
     if failed := report["failed"]:
-        click.echo(f"{len(failed)} of {report['images']} images failed; a rerun tries again:", err=True)
+        click.echo(
+            f"{len(failed):,} of {counted(report['images'], 'image')} failed; a rerun tries again:", err=True
+        )
         for failure in failed[:FAILURES_SHOWN]:
             click.echo(f"  {failure['image_id']}: {failure['reason']}", err=True)
         if len(failed) > FAILURES_SHOWN:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lstmr.cli.common import device_option, json_option, print_json, work_argument
+from lstmr.manifests.errors import counted
 
 
 @click.command()
@@ -38,5 +39,5 @@ def report(work: Path, output: Path, as_json: bool, **choices: Any) -> None:
     if as_json:
         print_json(written)
     else:
-        shown = f"{written['shown']:,} of {written['images']:,} images"
+        shown = f"{written['shown']:,} of {counted(written['images'], 'image')}"
         click.echo(f"Wrote {output} ({shown}, {written['bytes'] / 1e6:.1f} MB).")

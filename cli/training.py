@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from lstmr.cli.common import device_option, json_option, print_json, print_table, work_argument
+from lstmr.manifests.errors import counted
 
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in --set epochs=2."
@@ -74,7 +75,7 @@ def predict(
     if as_json:
         print_json({"images": count, "output": str(output)})
     else:
-        click.echo(f"Wrote {count:,} captions to {output}.")
+        click.echo(f"Wrote {counted(count, 'caption')} to {output}.")
 
 
 @click.command()
@@ -115,7 +116,8 @@ def ablate(work: Path, as_json: bool, **options: Any) -> None:
         ),
     )
     click.echo(
-        f"Mean ± standard deviation over {result['seeds']} seeds. The paper's CIDEr-D is on all of TextCaps."
+        f"Mean ± standard deviation over {counted(result['seeds'], 'seed')}. "
+        "The paper's CIDEr-D is on all of TextCaps."
     )
     for row in result["rows"]:
         if row["note"]:

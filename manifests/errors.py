@@ -23,6 +23,10 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(names) or '(none)'}."
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def check_format(found: object, newest: int, place: object) -> None:
     """Refuse a stored file whose format version this release does not know."""
     if not isinstance(found, int):

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lstmr.manifests.errors import LstmrError
+from lstmr.manifests.errors import LstmrError, counted
 from lstmr.model.cider import CiderD
 from lstmr.model.loading import Batch, Loader
 from lstmr.model.optimiser import Optimiser
@@ -158,6 +158,7 @@ class Trainer:
                 for name, tensor in self.optimiser.state().items():
                     tensor.copy_(tensors[name])
                 self.progress = Progress(**progress)
-            log.info("Resuming after %d epochs and %d steps.", len(self.progress.log), self.progress.step)
+            done = counted(len(self.progress.log), "epoch"), counted(self.progress.step, "step")
+            log.info("Resuming after %s and %s.", *done)
             self.ranks.gather(None)  # Every rank has read the checkpoint before the first replaces it.
             self.save()  # A kill may have come between the checkpoint and the log.

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline import stages
 from lstmr.pipeline.files import hash_bytes, hash_file, hash_value
@@ -110,8 +110,8 @@ class Catalog:
         if uncovered := [each for each in self._ids if not any(each in source for source in sources)]:
             files = " or ".join(map(str, self._ocr_files.values()))
             log.warning(
-                f"{len(uncovered)} of {len(self._ids)} images (the first is {uncovered[0]}) "
-                f"have no record in {files}, so they have no tokens."
+                f"There is no record in {files}, and so no token, for {len(uncovered):,} of "
+                f"{counted(len(self._ids), 'image')} (the first is {uncovered[0]})."
             )
 
     def _take_sizes_from(self, ocr_digests: dict[str, dict[str, Any]]) -> None:
@@ -142,7 +142,7 @@ class Catalog:
         if differing:
             row = differing[0]
             log.warning(
-                f"{len(differing)} images differ in size from their annotations; the real size is used, "
+                f"The annotated size of {counted(len(differing), 'image')} is wrong; the real one is used, "
                 "also for OCR boxes from files. {} is {}×{}, and annotated as {}×{}.".format(
                     self.items[row].path, *facts[row][1:], self.items[row].width, self.items[row].height
                 )

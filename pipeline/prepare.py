@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lstmr.manifests.errors import InputError, LstmrError
+from lstmr.manifests.errors import InputError, LstmrError, counted
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.files import TEMPORARY, hash_value
@@ -126,7 +126,7 @@ class _Preparation:
         from distributed import KilledWorker
 
         corpus = self.survey.corpus()
-        log.info(f"Training FastText on {len(corpus)} lines of captions and OCR text.")
+        log.info(f"Training FastText on {counted(len(corpus), 'line')} of captions and OCR text.")
         try:
             self.runner.call(train_local_model, corpus, self.store.root / MODEL_FOLDER)
         except KilledWorker:

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.pipeline.planner import Plan, plan
 from lstmr.pipeline.recipe import RECIPE, Recipe
@@ -78,7 +78,7 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
     for node in head.nodes:
         if lost := [row for row in stored.missing(node.name) if stored.keys[node.name][row]]:
             problems.append(
-                f"{store.root / node.folder} lacks the records of {len(lost)} images "
+                f"{store.root / node.folder} lacks the records of {counted(len(lost), 'image')} "
                 f"(the first is {table.items[lost[0]].id})"
             )
     digest = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL.Image import Image
 
-from lstmr.manifests.errors import InputError, suggest
+from lstmr.manifests.errors import InputError, counted, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.captions import PAPER_RULES, CaptionRules, encode_captions
 from lstmr.pipeline.catalog import source_hashes
@@ -46,7 +46,7 @@ class Variant:
         for stage, locations in self._found.items():
             if lost := len(self.items) - len(locations):
                 raise InputError(
-                    f"The {stage} records of {lost} images in {self.work} are missing or damaged. "
+                    f"The {stage} records of {counted(lost, 'image')} in {self.work} are missing or damaged. "
                     f"`{repair_command(self.work, name)}` repairs them."
                 )
         self._mention_changes()
@@ -54,7 +54,7 @@ class Variant:
     def mention_failures(self) -> None:
         if self.failed:
             log.warning(
-                f"Left out, as they failed in `prepare`: {len(self.failed)} images "
+                f"Left out for failing in `prepare`: {counted(len(self.failed), 'image')} "
                 f"(the first is {self.failed[0]['image_id']}). `lstmr status --json` gives the reasons."
             )
 

@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from lstmr import __version__
+from lstmr.manifests.errors import counted
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.model.report import charts
 from lstmr.model.report.cards import make_card
@@ -114,6 +115,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {
         "thousands": "{:,}".format,
+        "counted": counted,
         "percent": "{:.1%}".format,
         "points": _points,
         "clip": _clip,

@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.files import publish
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
@@ -55,7 +55,7 @@ def _load(folder: Path) -> transformers.DetrForObjectDetection:
     detr, report = loaded
     if absent := sorted(report["missing_keys"]):
         raise InputError(
-            f"{folder} is not a whole DETR: it lacks {len(absent)} weights, such as {absent[0]}."
+            f"{folder} is not a whole DETR: it lacks {counted(len(absent), 'weight')}, such as {absent[0]}."
         )
     return detr
 

@@ -10,7 +10,7 @@ import torch
 from PIL.Image import Image, Resampling
 from torch import Tensor
 
-from lstmr.manifests.errors import InputError, LstmrError
+from lstmr.manifests.errors import InputError, LstmrError, counted
 from lstmr.pipeline.records import Regions
 
 with warnings.catch_warnings(action="ignore"):  # It uses pkg_resources, which announces its own end.
@@ -119,6 +119,6 @@ def _load_weights(model: torch.nn.Module, weights: Path, config: Path) -> None:
         raise InputError(f"{weights} is not a checkpoint that detectron2 can read: {error}") from None
     if unset := [*report.missing_keys, *(name for name, *_ in report.incorrect_shapes)]:
         raise InputError(
-            f"{weights} does not fit {config}: {len(unset)} weights, such as {unset[0]}, "
+            f"{weights} does not fit {config}: {counted(len(unset), 'weight')}, such as {unset[0]}, "
             "would stay untrained. Name the checkpoint that was trained with this config."
         )

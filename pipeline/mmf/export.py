@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.files import replacing, write_json
 from lstmr.pipeline.mmf.features import OBJECTS, OCR, feature_name, upright_box
 from lstmr.pipeline.mmf.pickles import npy_bytes
@@ -65,7 +65,7 @@ def _mention_gaps(variant: Variant) -> None:
     if not layout.boxes:
         log.warning("The tokens have no boxes. They get zeros, which are MMF's padding.")
     if variant.failed:
-        log.warning(f"{len(variant.failed)} images are left out, as they failed in `lstmr prepare`.")
+        log.warning(f"Left out for failing in `lstmr prepare`: {counted(len(variant.failed), 'image')}.")
 
 
 def _export_image(variant: Variant, item: Item, folder: Path) -> dict[str, Any]:
@@ -147,8 +147,8 @@ def _imdbs(
     bare = [image | {"caption_id": next(caption_ids)} for image in images if not image["reference_strs"]]
     if rows and bare:
         log.warning(
-            f"{len(bare)} images of {split} have no caption. "
-            "MMF cannot batch them with the rest, so the imdb leaves them out."
+            f"The imdb leaves out {counted(len(bare), 'image')} of {split} with no caption, "
+            "which MMF cannot batch with the rest."
         )
     name = feature_name(split).replace("/", "%2F")
     yield f"imdb_{name}.npy", rows or bare

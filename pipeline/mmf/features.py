@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.mmf.pickles import load_npy, load_pickle
@@ -82,8 +82,9 @@ class MmfFeatures:
         rows = _rows_of(words, texts, boxes) if len(texts) == len(features) else None
         if rows is None:
             raise InputError(
-                f"{self._ocr.path}: the {len(features)} OCR features of image {item.id} are not those of its "
-                f"{len(words)} tokens. Take the tokens from the imdb that the features were made for "
+                f"{self._ocr.path}: image {item.id} has {counted(len(features), 'OCR feature')}, "
+                f"not those of its {counted(len(words), 'token')}. "
+                "Take the tokens from the imdb that the features were made for "
                 "(--ocr file:IMDB), or set the option ocr to false."
             )
         return features[rows]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import ALL_SPLITS, Manifest
 from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.folders import folder_items, images_in, walk
@@ -148,12 +148,12 @@ def _each_once(items: list[Item]) -> list[Item]:
         )
     for (winner, loser), count in shared.items():
         outcome = (
-            f"Scores on {loser} will flatter the model" if train_first else f"They count as {winner} only"
+            f"Scores on {loser} will flatter the model" if train_first else f"Each counts as {winner} only"
         )
-        log.warning(f"{count} images are listed under both {winner} and {loser}. {outcome}.")
+        log.warning(f"Both {winner} and {loser} list {counted(count, 'image')}. {outcome}.")
     if renamed:
         log.warning(
-            f"{len(renamed)} images have the id of a different image in another split, "
-            f'so their ids start with their split, as in "{renamed[0]}".'
+            "Different images in two splits have the same id, so the split is put before the id of "
+            f'{counted(len(renamed), "image")}, as in "{renamed[0]}".'
         )
     return [item for _, item in sorted(kept.values(), key=lambda pair: pair[0])]
