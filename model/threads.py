@@ -30,7 +30,6 @@ def share_out(task: Callable[[int], object], count: int) -> None:
 
     if _parallel and min(count, torch.get_num_threads()) > 1:
         _parallel(_Callback(work), None, torch.get_num_threads(), 0)
-    else:
-        work()
+    work()  # Whatever is left.
     if errors:
         raise errors[0]

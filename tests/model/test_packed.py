@@ -57,7 +57,7 @@ def test_an_error_or_ctrl_c_in_a_task_reaches_the_caller(set_threads, count):
     with pytest.raises(ZeroDivisionError):
         threads.share_out(lambda number: 1 / (number - 3), 6)
     with pytest.raises(KeyboardInterrupt):
-        threads.share_out(lambda number: number or signal.raise_signal(signal.SIGINT), 6)
+        threads.share_out(lambda number: number or signal.default_int_handler(signal.SIGINT, None), 6)
 
 
 def test_loops_run_where_no_cache_can_be_written(monkeypatch):
