@@ -47,15 +47,15 @@ class _Loops:
     def __init__(self, regions: Tensor, keys: Tensor, weight: Tensor, mask: Tensor) -> None:
         self.regions, self.keys = regions.detach(), (2 * keys.detach()).exp_()
         self.weight = weight.detach()
-        by_image = zip(self.regions.numpy(), self.keys.numpy(), mask.sum(1).tolist(), strict=True)
-        self.images = [(own[:count], own_keys[:count]) for own, own_keys, count in by_image]
+        padded = zip(self.regions.numpy(), self.keys.numpy(), mask.sum(1).tolist(), strict=True)
+        self.unpadded = [(own[:count], own_keys[:count]) for own, own_keys, count in padded]
         self.sums: list[Tensor] = []  # Each image's gradients of X, W^v X and w, over the steps so far.
 
     def forward(self, powers: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
         alpha, attended = (powers.new_zeros(len(powers), size) for size in self.regions.shape[1:])
         rows, rest = _arrays(image, powers), _arrays(self.weight, alpha, attended)
         share_out(
-            lambda each: attention_loops.forward(each, *rows, *self.images[each], *rest), len(self.images)
+            lambda each: attention_loops.forward(each, *rows, *self.unpadded[each], *rest), len(self.unpadded)
         )
         return alpha, attended
 
@@ -66,7 +66,7 @@ class _Loops:
         by_queries, sums = torch.zeros_like(powers), list(zip(*_arrays(*self.sums), strict=True))
         rows, rest = _arrays(image, powers), _arrays(alpha, by_attended, by_queries)
         share_out(
-            lambda each: attention_loops.backward(each, *rows, *self.images[each], *rest, *sums[each]),
+            lambda each: attention_loops.backward(each, *rows, *self.unpadded[each], *rest, *sums[each]),
             len(sums),
         )
         return by_queries.mul_(4 * self.weight)

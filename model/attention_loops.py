@@ -23,6 +23,8 @@ def forward(
     attended: Array,
 ) -> None:
     rows, count = np.flatnonzero(images == image), len(regions)
+    if not count:
+        return
     one = weight.dtype.type(1)  # A bare 1 would make the loop float64.
     for region in range(count):
         for row in rows:
@@ -30,7 +32,7 @@ def forward(
             for at in range(len(weight)):
                 total += weight[at] / (one + queries[row, at] * keys[region, at])
             alpha[row, region] = -2 * total
-    for row in rows if count else rows[:0]:
+    for row in rows:
         shares = alpha[row, :count]
         highest, total = shares.max(), one - one
         for region in range(count):

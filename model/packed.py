@@ -1,6 +1,6 @@
 """Products of a few rows with one large float32 matrix, on an x86 CPU.
 
-BLAS rearranges the matrix for every product, which with so few rows costs as much as multiplying.
+BLAS rearranges the matrix for every product, which with so few rows takes much of its time.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from lstmr.model import threads
 from lstmr.model.simd import LANES, add_product, compiled, load, prefetch, store, zeros
 
-LARGE_MATRIX = 1 << 21  # At a quarter of this, BLAS does as well.
+LARGE_MATRIX = 1 << 21  # At a quarter of this size, BLAS is just as fast.
 TILE = 5  # Rows whose sums stay in AVX2's registers.
 STRIPS_A_TASK = 4
 
