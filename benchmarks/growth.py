@@ -17,11 +17,11 @@ import psutil
 import yaml
 
 from benchmarks import synthetic
-from lstmr.pipeline.geometry import relations
+from lstmr.pipeline.execution.inventory import Inventory
+from lstmr.pipeline.execution.tasks import Task, run_task
+from lstmr.pipeline.features.geometry import relations
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.store.shard import SHARD_SIZE
-from lstmr.pipeline.survey import Survey
-from lstmr.pipeline.tasks import Task, run_task
-from lstmr.pipeline.variant import Variant
 from lstmr.pipeline.work import read_manifest
 
 TOKENS = 20
@@ -52,14 +52,14 @@ def timed_task(task: Task) -> float:
 
 def stage_seconds(work: Path, scratch: Path) -> dict[str, float]:
     """Each phase again in a new worker: loading FastText, reading parents, computing and writing."""
-    survey = Survey(work, read_manifest(work), "default")
+    inventory = Inventory(work, read_manifest(work), "default")
     seconds = {}
     with get_context("spawn").Pool(1) as worker:
-        for phase in survey.phases:
-            stored = {stage.name: survey.plan.found[stage.name] for stage in phase}
-            survey.plan.found |= {name: [None] * len(column) for name, column in stored.items()}
-            folders, rows = {name: scratch / name for name in stored}, survey.rows(phase)
-            survey.plan.found |= stored
+        for phase in inventory.phases:
+            stored = {stage.name: inventory.plan.found[stage.name] for stage in phase}
+            inventory.plan.found |= {name: [None] * len(column) for name, column in stored.items()}
+            folders, rows = {name: scratch / name for name in stored}, inventory.rows(phase)
+            inventory.plan.found |= stored
             tasks = [
                 Task(phase, folders, "model", "cpu", rows[start : start + SHARD_SIZE])
                 for start in range(0, len(rows), SHARD_SIZE)

@@ -22,11 +22,11 @@ import click
 import numpy as np
 
 from lstmr.cli.common import json_option, print_json, print_table
-from lstmr.pipeline.comparison import accuracy
 from lstmr.pipeline.engines.detr import DEFAULT_MODEL
-from lstmr.pipeline.ocr_files.source import read_ocr_source
+from lstmr.pipeline.prepared.comparison import accuracy
+from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
 from lstmr.pipeline.records import Regions, Word
-from lstmr.pipeline.variant import Variant
 
 PLAIN_LOOP = """
 import json, sys

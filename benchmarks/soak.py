@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from lstmr.pipeline.prepared.maintenance import verify
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.signs import write_signs
-from lstmr.pipeline.upkeep import verify
-from lstmr.pipeline.variant import Variant
 from lstmr.pipeline.work import init
 
 VICTIMS = ("all", "main process", "worker")

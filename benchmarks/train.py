@@ -22,17 +22,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.synthetic import make_work
 from lstmr.manifests.settings import load_settings
-from lstmr.model import packed
-from lstmr.model.lexicon import Lexicon
-from lstmr.model.loading import Loader, Plan, captions_of
-from lstmr.model.loop import Trainer
-from lstmr.model.ranks import Ranks
+from lstmr.model.lstm_r import packed
+from lstmr.model.lstm_r.lexicon import Lexicon
+from lstmr.model.lstm_r.loading import Loader, Plan, captions_of
 from lstmr.model.run import Run
-from lstmr.model.tuning import tuned_cpu
+from lstmr.model.training.distributed import Ranks
+from lstmr.model.training.loop import Trainer
+from lstmr.model.training.tuning import tuned_cpu
+from lstmr.pipeline.features.vocabulary import END, Vocabulary
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import MAX_TOKENS
-from lstmr.pipeline.variant import Variant
-from lstmr.pipeline.vocabulary import END, Vocabulary
-from tests.model import literal
+from tests.model.lstm_r import literal
 
 VOCABULARY = 6736
 WARM_UP = 2

@@ -79,7 +79,7 @@ def _lstmr(*arguments: object) -> Any:
 
 
 def _compare(predictions: Path, references: Path) -> list[dict[str, Any]]:
-    from lstmr.model.scoring import read_predictions
+    from lstmr.model.metrics.scoring import read_predictions
     from lstmr.pipeline.readers.captions import read_captions
     from lstmr.pipeline.signs import quoted_words
 

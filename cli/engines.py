@@ -22,7 +22,7 @@ COLUMNS = (
 @json_option
 def doctor(as_json: bool) -> None:
     """Say which engines work here, and how to get the others."""
-    from lstmr.model.java import is_available as has_java
+    from lstmr.model.metrics.java import is_available as has_java
     from lstmr.pipeline.engines.registry import check_engines, resolve_device
 
     engines, device, java = check_engines(), resolve_device("auto"), has_java()
@@ -62,7 +62,7 @@ def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:
     Seconds are processor time on one core. "Can be copied" is the share of caption words that are among
     their image's tokens.
     """
-    from lstmr.pipeline import comparison
+    from lstmr.pipeline.prepared import comparison
 
     rows = comparison.compare_ocr(work, truth)
     if as_json:

@@ -23,8 +23,8 @@ from lstmr.manifests.errors import counted
 @json_option
 def export(work: Path, output: Path, variant: str, as_json: bool) -> None:
     """Write tokens, captions and features as the files that M4C-Captioner reads."""
-    from lstmr.pipeline.mmf.export import export_mmf
-    from lstmr.pipeline.variant import Variant
+    from lstmr.pipeline.prepared.mmf_export import export_mmf
+    from lstmr.pipeline.prepared.variant import Variant
 
     result = export_mmf(Variant(work, variant), output)
     if as_json:

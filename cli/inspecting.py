@@ -16,9 +16,9 @@ OBJECTS_SHOWN = 10
 @json_option
 def status(work: Path, as_json: bool) -> None:
     """Say what is done and what is missing."""
-    from lstmr.pipeline import upkeep
+    from lstmr.pipeline.prepared import maintenance
 
-    report = upkeep.status(work)
+    report = maintenance.status(work)
     if as_json:
         return print_json(report)
     rows = []
@@ -43,8 +43,8 @@ def status(work: Path, as_json: bool) -> None:
 @json_option
 def show(work: Path, image_id: str, variant: str, plot: Path | None, as_json: bool) -> None:
     """Show all that is stored for one image."""
-    from lstmr.pipeline.describe import describe
-    from lstmr.pipeline.variant import Variant
+    from lstmr.pipeline.prepared.describe import describe
+    from lstmr.pipeline.prepared.variant import Variant
 
     prepared = Variant(work, variant)
     item = prepared.item(image_id)
@@ -94,10 +94,10 @@ def _corners(points: list[list[float]] | None) -> str | None:
 @json_option
 def verify(work: Path, variant: str, as_json: bool) -> None:
     """Check that a variant's shards are complete and unaltered."""
-    from lstmr.pipeline import upkeep
+    from lstmr.pipeline.prepared import maintenance
     from lstmr.pipeline.store.snapshot import repair_command
 
-    report = upkeep.verify(work, variant)
+    report = maintenance.verify(work, variant)
     if as_json:
         print_json(report)
     elif report["ok"]:
@@ -114,9 +114,9 @@ def verify(work: Path, variant: str, as_json: bool) -> None:
 @json_option
 def gc(work: Path, dry_run: bool, as_json: bool) -> None:
     """Remove the shards that no variant or run uses."""
-    from lstmr.pipeline import upkeep
+    from lstmr.pipeline.prepared import maintenance
 
-    report = upkeep.gc(work, dry_run)
+    report = maintenance.gc(work, dry_run)
     if as_json:
         return print_json(report)
     verb = "Would remove" if dry_run else "Removed"

@@ -33,7 +33,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Score predictions: BLEU-4, METEOR, ROUGE-L and CIDEr-D."""
-    from lstmr.model.scoring import score_files
+    from lstmr.model.metrics.scoring import score_files
 
     if spice and no_java:
         raise click.UsageError("SPICE needs Java, so --spice and --no-java do not go together.")

@@ -32,7 +32,7 @@ set_option = click.option(
 @json_option
 def train(work: Path, run: str, as_json: bool, **options: Any) -> None:
     """Train a model on a prepared WORK."""
-    from lstmr.model import training
+    from lstmr.model.training import train as training
 
     result = training.train(work, run, **options)
     if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
@@ -96,7 +96,7 @@ def predict(
 @json_option
 def ablate(work: Path, as_json: bool, **options: Any) -> None:
     """Train the rows of an ablation over several seeds. A second call continues where the first stopped."""
-    from lstmr.model import ablation
+    from lstmr.model.training import ablation
 
     result = ablation.ablate(work, **options)
     if as_json:

@@ -13,14 +13,14 @@ from lstmr.manifests.errors import InputError
 from lstmr.model.run import Run
 from lstmr.model.writing import Emitted, plain, spell, written
 from lstmr.pipeline.engines.registry import resolve_device
-from lstmr.pipeline.extract import Extractor
-from lstmr.pipeline.images import open_image, upright
+from lstmr.pipeline.execution.extract import Extractor
+from lstmr.pipeline.execution.tasks import GPU_BATCH
 from lstmr.pipeline.readers.folders import walk
+from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.names import without_image_suffix
 from lstmr.pipeline.records import Quad, Regions, Word
-from lstmr.pipeline.stages import Sample
+from lstmr.pipeline.stages.base import Sample
 from lstmr.pipeline.store.codec import unpack_words
-from lstmr.pipeline.tasks import GPU_BATCH
 
 log = logging.getLogger(__name__)
 Source = str | PathLike[str] | Image

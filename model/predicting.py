@@ -5,9 +5,9 @@ from pathlib import Path
 from lstmr.model.run import Run
 from lstmr.model.writing import Emitted, plain, written
 from lstmr.pipeline.files import write_json
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import VALIDATION, Item
-from lstmr.pipeline.variant import Variant
 
 
 def items_of(run: Run, variant: Variant, split: str) -> list[Item]:

@@ -17,12 +17,12 @@ from torch import Tensor
 
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.manifests.settings import Settings
-from lstmr.model.batching import join_images
-from lstmr.model.consensus import Caption, Consensus
-from lstmr.model.decoding import greedy, sample
-from lstmr.model.examples import Encoder
-from lstmr.model.lexicon import Lexicon, spelling
-from lstmr.model.network import Network
+from lstmr.model.lstm_r.batching import join_images
+from lstmr.model.lstm_r.consensus import Caption, Consensus
+from lstmr.model.lstm_r.decoding import greedy, sample
+from lstmr.model.lstm_r.examples import Encoder
+from lstmr.model.lstm_r.lexicon import Lexicon, spelling
+from lstmr.model.lstm_r.network import Network
 from lstmr.model.writing import DANGLING, Emitted
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.files import replacing, write_json

@@ -11,11 +11,11 @@ from torch.utils.data import DataLoader
 
 import lstmr
 from lstmr.pipeline.engines.detr import Detr
-from lstmr.pipeline.extract import Extractor
+from lstmr.pipeline.execution.extract import Extractor
+from lstmr.pipeline.execution.inventory import Inventory
+from lstmr.pipeline.execution.tasks import Task, run_task
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.signs import write_signs
-from lstmr.pipeline.survey import Survey
-from lstmr.pipeline.tasks import Task, run_task
-from lstmr.pipeline.variant import Variant
 from lstmr.pipeline.work import read_manifest
 from tests.support import rosetta_row, run, run_json, tiny_work, write_rows, write_tiny_data
 
@@ -62,12 +62,12 @@ def test_prepare_computes_each_picture_once_and_lists_the_broken_one(job):
 
 def test_objects_and_ocr_boxes_share_one_pass(job, tmp_path, monkeypatch):
     work = job[0] / "work"
-    survey = Survey(work, read_manifest(work), "default")
-    phase, passes, detect = survey.phases[-1], [], Detr.detect
-    survey.plan.found |= {stage.name: [None] * 9 for stage in phase}
+    inventory = Inventory(work, read_manifest(work), "default")
+    phase, passes, detect = inventory.phases[-1], [], Detr.detect
+    inventory.plan.found |= {stage.name: [None] * 9 for stage in phase}
     monkeypatch.setattr(Detr, "detect", lambda self, *inputs: passes.append(1) or detect(self, *inputs))
     folders = {stage.name: tmp_path / stage.name for stage in phase}
-    assert run_task(Task(phase, folders, "one pass", "cpu", survey.rows(phase)[:1]), threads=1) == {}
+    assert run_task(Task(phase, folders, "one pass", "cpu", inventory.rows(phase)[:1]), threads=1) == {}
     assert (len(passes), len(list(tmp_path.glob("*/*.h5")))) == (1, 2)
 
 

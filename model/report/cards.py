@@ -13,10 +13,10 @@ from lstmr.model.report.figures import SceneText, scene_text
 from lstmr.model.report.plot import Detection, confident_objects, path_points
 from lstmr.model.report.runs import RunFigures, unused
 from lstmr.model.writing import spell
-from lstmr.pipeline.captions import caption_spans
+from lstmr.pipeline.features.captions import caption_spans
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Point, Size, Word
 from lstmr.pipeline.text import normalise
-from lstmr.pipeline.variant import Variant
 
 _THUMBNAIL = (560, 560)
 _MOST_REFERENCES, _MOST_CHARACTERS, _MOST_MISSED = 10, 600, 20

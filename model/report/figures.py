@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lstmr.model.writing import DANGLING
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import CaptionWord, Item
-from lstmr.pipeline.variant import Variant
 
 MOST_COUNTED = 5000  # Images. More would change the figures little, and take long.
 _MOST_MISSED = 30

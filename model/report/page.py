@@ -20,9 +20,9 @@ from lstmr.model.report.cards import make_card
 from lstmr.model.report.figures import shuffled, variant_figures
 from lstmr.model.report.runs import RunFigures, run_figures
 from lstmr.pipeline.files import replacing
+from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item, Point
-from lstmr.pipeline.variant import Variant, variant_names
 
 GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
 

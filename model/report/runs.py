@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lstmr.manifests.errors import InputError, suggest
-from lstmr.model.cider import CiderD
+from lstmr.model.metrics.cider import CiderD
+from lstmr.model.metrics.scoring import score
 from lstmr.model.report.figures import MOST_COUNTED, SceneText, sample, scene_text
-from lstmr.model.scoring import score
 from lstmr.model.writing import Emitted, plain
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
 from lstmr.pipeline.text import without_units
-from lstmr.pipeline.variant import Variant
 
 if TYPE_CHECKING:
     from lstmr.model.run import Run

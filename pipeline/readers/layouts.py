@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.mmf.pickles import read_imdb
 from lstmr.pipeline.readers.folders import folder_items, images_in, walk
+from lstmr.pipeline.readers.mmf.pickles import read_imdb
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.tables import read_table
 from lstmr.pipeline.readers.text_files import JSON_LINES, as_id, first_line, read_json

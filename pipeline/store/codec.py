@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lstmr.pipeline.geometry import RELATION_DIM, quad_array
-from lstmr.pipeline.phoc import PHOC_DIM
+from lstmr.pipeline.features.geometry import RELATION_DIM, quad_array
+from lstmr.pipeline.features.phoc import PHOC_DIM
 from lstmr.pipeline.records import CaptionWord, Features, Layout, PlainWord, Regions, Size, Word
 from lstmr.pipeline.store.shard import Record
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, check_format, suggest
+from lstmr.pipeline.execution.planner import Columns, Node
 from lstmr.pipeline.files import hash_bytes, replacing
-from lstmr.pipeline.planner import Columns, Node
 from lstmr.pipeline.records import Item, Layout, Size
 from lstmr.pipeline.store.shard import FORMAT
 

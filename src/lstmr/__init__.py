@@ -8,11 +8,11 @@ from lstmr.version import __version__ as __version__
 if TYPE_CHECKING:
     from lstmr.manifests.errors import InputError, LstmrError
     from lstmr.model.captioner import Caption, CaptionedWord, Captioner
-    from lstmr.model.shard_dataset import ShardDataset, collate
     from lstmr.pipeline.engines.base import ObjectEngine, OcrEngine
-    from lstmr.pipeline.geometry import relations
-    from lstmr.pipeline.phoc import phoc
-    from lstmr.pipeline.prepare import prepare
+    from lstmr.pipeline.execution.prepare import prepare
+    from lstmr.pipeline.features.geometry import relations
+    from lstmr.pipeline.features.phoc import phoc
+    from lstmr.pipeline.prepared.shard_dataset import ShardDataset, collate
     from lstmr.pipeline.records import Regions, Word
 
 __all__ = [
@@ -36,11 +36,11 @@ __all__ = [
 _MODULES = {
     "manifests.errors": ("InputError", "LstmrError"),
     "model.captioner": ("Caption", "CaptionedWord", "Captioner"),
-    "model.shard_dataset": ("ShardDataset", "collate"),
+    "pipeline.prepared.shard_dataset": ("ShardDataset", "collate"),
     "pipeline.engines.base": ("ObjectEngine", "OcrEngine"),
-    "pipeline.geometry": ("relations",),
-    "pipeline.phoc": ("phoc",),
-    "pipeline.prepare": ("prepare",),
+    "pipeline.features.geometry": ("relations",),
+    "pipeline.features.phoc": ("phoc",),
+    "pipeline.execution.prepare": ("prepare",),
     "pipeline.records": ("Regions", "Word"),
 }
 

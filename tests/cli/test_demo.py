@@ -1,6 +1,7 @@
 import json
 
-from lstmr.model import java, training
+from lstmr.model.metrics import java
+from lstmr.model.training import train as training
 from lstmr.pipeline.signs import demo_data, quoted_words
 from tests.support import run, run_json
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import OBJECTS, OCR, engine_names
-from lstmr.pipeline.geometry import relations
+from lstmr.pipeline.features.geometry import relations
 from tests.pipeline.engines.models import sign, spec
 
 READERS = engine_names(OCR)

@@ -11,7 +11,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.detr import pool
 from lstmr.pipeline.engines.detr_network import on_device
 from lstmr.pipeline.engines.registry import object_engine
-from lstmr.pipeline.images import open_image
+from lstmr.pipeline.readers.images import open_image
 from tests.pipeline.engines.models import sign, spec
 
 BOXES = np.array([(10, 20, 150, 90)], np.float32)

@@ -5,7 +5,7 @@ import pytest
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import object_engine
-from lstmr.pipeline.variant import Variant
+from lstmr.pipeline.prepared.variant import Variant
 from tests.pipeline.engines.models import sign, spec
 from tests.support import run, run_json
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import object_engine, ocr_engine, resolve_device
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Word
-from lstmr.pipeline.variant import Variant
 from tests.pipeline.engines.models import spec
 from tests.support import run, run_json, start
 

@@ -1,0 +1,1 @@
+"""LSTM-R: the paper's network, and beside it the additions of `plus`."""

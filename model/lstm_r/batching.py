@@ -1,0 +1,162 @@
+"""Examples joined into tensors. Objects, tokens and steps are packed, so padding costs no matrix products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lstmr.model.lstm_r.examples import Answers, Example
+from lstmr.pipeline.features.vocabulary import START
+
+
+@dataclass
+class Tensors:
+    def to(self, device: torch.device) -> Self:
+        """Copy through pinned memory, so that the host need not wait for the device."""
+        if device.type == "cpu":
+            return self
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        moved = {name: value.pin_memory().to(device, non_blocking=True) for name, value in tensors.items()}
+        return replace(self, **moved)
+
+
+@dataclass
+class Images(Tensors):
+    """B images with T tokens and M objects in all; at most N tokens and R regions in one image."""
+
+    objects: Tensor  # (M, object_dim), and so on as in Example
+    labels: Tensor
+    label_scores: Tensor
+    appearance: Tensor  # (T, appearance_dim), and so on
+    fasttext: Tensor
+    phoc: Tensor
+    boxes: Tensor
+    cues: Tensor
+    word_ids: Tensor
+    relations: Tensor  # (sum of n * n, relations)
+    first_relation: Tensor  # (B,) where each image's begin
+    token_counts: Tensor  # (B,)
+    places: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
+    region_mask: Tensor  # (B, R)
+    slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
+    spellings: Tensor  # (B, N)
+    twins: Tensor  # (B, N) the first token that is spelt alike
+
+
+@dataclass
+class Steps(Tensors):
+    """Captions, longest first, packed step by step into P positions.
+
+    Captions of one image that begin alike have one state until they part, so the LSTM runs on the Q
+    distinct prefixes, which are packed in the same way.
+    """
+
+    counts: list[int]  # How many prefixes each step has.
+    going_on: list[int]  # How many rows of the step before are their parents. These come first.
+    width: int  # K, the most captions of one image
+    inputs: Tensor  # (U, 2) the distinct inputs, as image and class
+    input_of: Tensor  # (Q,) rows of `inputs`
+    parents: Tensor  # (Q,) rows of the step before; at the first step, images
+    cells: Tensor  # (Q,) the place of a caption with this prefix in the flattened (B, K) grid
+    prefix: Tensor  # (P,)
+    image: Tensor  # (P,)
+    anchor: Tensor  # (P,) the token that eq. 7 starts from, or -1
+    copied: Tensor  # (P, N) the tokens that the caption has copied so far
+    answers: Tensor  # (A, 2) every right answer, as position and class
+
+
+def join_images(examples: Sequence[Example]) -> Images:
+    def joined(name: str) -> Tensor:
+        # Into torch's memory, which is always aligned alike: the rounding of a product can depend on that.
+        parts = [getattr(example, name) for example in examples]
+        dtype = getattr(torch, np.result_type(*{part.dtype for part in parts}).name)
+        tensor = torch.empty(sum(map(len, parts)), *parts[0].shape[1:], dtype=dtype)
+        np.concatenate(parts, out=tensor.numpy())
+        return tensor
+
+    tokens = np.array([len(example.phoc) for example in examples])
+    regions = tokens + [len(example.objects) for example in examples]
+    columns = np.arange(max(regions.max(), 1))
+    is_token, is_region = columns < tokens[:, None], columns < regions[:, None]
+    token_mask = is_token[:, : max(tokens.max(), 1)]
+    slots, spellings = np.zeros((2, *token_mask.shape), np.int64)
+    slots[token_mask] = 1 + np.arange(tokens.sum())
+    spellings[token_mask] = joined("spellings").numpy()
+    packed = (
+        "objects",
+        "labels",
+        "label_scores",
+        "appearance",
+        "fasttext",
+        "phoc",
+        "boxes",
+        "cues",
+        "word_ids",
+    )
+    return Images(
+        **{name: joined(name) for name in packed},
+        relations=joined("relations"),
+        first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
+        token_counts=torch.from_numpy(tokens),
+        places=torch.from_numpy(np.r_[np.flatnonzero(is_token), np.flatnonzero(is_region & ~is_token)]),
+        region_mask=torch.from_numpy(is_region),
+        slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
+        spellings=torch.from_numpy(spellings),
+        twins=torch.from_numpy((spellings[:, :, None] == spellings[:, None]).argmax(2)),
+    )
+
+
+def join_captions(captions: Sequence[Sequence[Answers]], images: Images, words: int, remember: bool) -> Steps:
+    """`captions` has a list for each image. With `remember`, common words do not reset the anchor."""
+    width = max(map(len, captions))
+    rows = [
+        (image * width + rank, caption)
+        for image, own in enumerate(captions)
+        for rank, caption in enumerate(sorted(own, key=len, reverse=True))
+    ]
+    rows.sort(key=lambda row: -len(row[1]))
+    cells, lengths = np.array([(cell, len(caption)) for cell, caption in rows]).T
+    running = np.arange(lengths[0])[:, None] < lengths  # (steps, C)
+
+    inputs = np.full(running.shape, START)
+    position = running.cumsum().reshape(running.shape) - 1
+    answers = []
+    for row, (_, caption) in enumerate(rows):
+        inputs[1 : len(caption), row] = [right[0] for right in caption[:-1]]
+        answers += [(at, each) for at, right in zip(position[:, row].tolist(), caption) for each in right]  # noqa: B905
+
+    anchor = np.maximum(inputs - words - 1, -1)
+    copied = np.logical_or.accumulate(anchor[..., None] == np.arange(images.spellings.shape[1]))
+    if remember:
+        for step in range(1, len(anchor)):
+            anchor[step] = np.where(anchor[step] < 0, anchor[step - 1], anchor[step])
+    cells = np.broadcast_to(cells, running.shape)
+    image = cells // width
+    parents, leads, prefix = _prefixes(image[0], inputs, running)
+    classes = words + images.slots.shape[1]
+    distinct, input_of = np.unique((image * (inputs > words) * classes + inputs)[leads], return_inverse=True)
+    by_prefix = (input_of, parents[leads], cells[leads])
+    by_position = (prefix[running], image[running], anchor[running], copied[running])
+    arrays = (np.stack(divmod(distinct, classes), axis=1), *by_prefix, *by_position, np.array(answers))
+    return Steps(
+        leads.sum(axis=1).tolist(), (1 + parents.max(axis=1)).tolist(), width, *map(torch.from_numpy, arrays)
+    )
+
+
+def _prefixes(image: np.ndarray, inputs: np.ndarray, running: np.ndarray) -> tuple[np.ndarray, ...]:
+    """By step and caption: the prefix's parent, whether no earlier caption has the prefix, and its number."""
+    parents, prefix = np.zeros((2, *inputs.shape), np.int64)
+    leads = np.zeros_like(running)
+    rows, total = image.tolist(), 0
+    for step, count in enumerate(running.sum(axis=1)):
+        parents[step, :count] = rows[:count]
+        seen: dict[tuple[int, int], int] = {}
+        keys = zip(rows[:count], inputs[step, :count].tolist(), strict=True)
+        rows = [seen.setdefault(key, len(seen)) for key in keys]
+        leads[step, np.unique(rows, return_index=True)[1]] = True
+        prefix[step, :count] = total + np.array(rows)
+        total += len(seen)
+    return parents, leads, prefix

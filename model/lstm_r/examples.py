@@ -1,0 +1,168 @@
+"""One image and its captions as the arrays that a run's settings call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lstmr.manifests.settings import Settings
+from lstmr.model.lstm_r import cues
+from lstmr.model.lstm_r.lexicon import TOKEN_CUES, Lexicon, Mentions, spelling
+from lstmr.pipeline.features.vocabulary import END, UNK, target
+from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions
+
+DISTANCE = 6  # Its column among the paper's relations.
+PAPER_RELATIONS = 11
+# Sizes and distances are hundredths, and the angle runs to 8. Like units leave eq. 4 the same family of
+# functions, since W_4 absorbs them, but let it be learnt in a few epochs.
+RELATION_UNITS = np.array([5, 20, 5, 20, 5, 50, 20, 1, 1, 1, 0.5], np.float32)
+
+# The right answers at each step; the first is the next step's input. With V words in the vocabulary,
+# a class below V is a word, V is <OCRUNK>, and V + 1 + n is the image's token n.
+Answers = list[tuple[int, ...]]
+
+
+class Sizes(NamedTuple):
+    """The widths of the network's inputs. 0 leaves a part out."""
+
+    objects: int
+    appearance: int
+    fasttext: int
+    boxes: int
+    relations: int
+    cues: int
+    words: int
+    labels: int
+
+    @property
+    def objects_are_words(self) -> bool:
+        """Class names are embedded by FastText, and no detector's features have its size."""
+        return self.objects == self.fasttext
+
+
+@dataclass
+class Example:
+    """An image with m objects and n tokens. An absent feature has width 0."""
+
+    objects: np.ndarray  # (m, object_dim)
+    labels: np.ndarray  # (m,) ids in the lexicon
+    label_scores: np.ndarray  # (m,)
+    appearance: np.ndarray  # (n, appearance_dim)
+    fasttext: np.ndarray  # (n, fasttext_dim)
+    phoc: np.ndarray  # (n, 604)
+    boxes: np.ndarray  # (n, 8); zero without a box
+    cues: np.ndarray  # (n, cues)
+    word_ids: np.ndarray  # (n,) the vocabulary word that lends the token its embedding
+    spellings: np.ndarray  # (n,) the lowest class that is spelt as the token is
+    relations: np.ndarray  # (n * n, relations)
+    captions: list[Answers] = field(default_factory=list)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = sum(value.nbytes + 128 for value in vars(self).values() if isinstance(value, np.ndarray))
+        return arrays + 100 * sum(map(len, self.captions))
+
+
+class Encoder:
+    """Makes examples, in the same way for training and for captioning."""
+
+    def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon) -> None:
+        self.settings, self.lexicon = settings, lexicon
+        self.paper_relations = settings.geometry and layout.boxes
+        self.rich_geometry = self.paper_relations and settings.rich_geometry
+        self.sizes = Sizes(
+            objects=layout.object_dim if settings.max_objects else 0,
+            appearance=layout.appearance_dim,
+            fasttext=layout.fasttext_dim,
+            boxes=8 * layout.boxes,
+            relations=(
+                cues.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
+            )
+            + cues.ORDER_RELATIONS * settings.token_order,
+            cues=cues.GEOMETRY_CUES * self.rich_geometry
+            + cues.ORDER_CUES * settings.token_order
+            + (cues.SPELLING_CUES + TOKEN_CUES) * settings.lexicon,
+            words=len(lexicon.words),
+            labels=len(lexicon.labels),
+        )
+
+    def __call__(self, features: Features, captions: Sequence[list[CaptionWord]] = ()) -> Example:
+        """Give `captions` only for the images that the lexicon counted."""
+        settings, sizes, count = self.settings, self.sizes, len(features.texts)
+        words = [spelling(text) for text in features.texts]
+        pair_parts = [np.zeros((count, count, 0), np.float32)]
+        cue_parts = [np.zeros((count, 0), np.float32)]
+        word_ids = np.full(count, UNK)
+        if self.rich_geometry:
+            relations, around = cues.geometry_cues(features)
+            pair_parts.append(relations)
+            cue_parts.append(around)
+        elif self.paper_relations:
+            pair_parts.append(features.relations * RELATION_UNITS)
+        if settings.token_order:
+            pair_parts.append(cues.order_relations(words))
+            cue_parts.append(cues.order_cues(count))
+        if settings.lexicon:
+            word_ids, counts = self.lexicon.describe(words, Mentions.of(words if captions else (), captions))
+            cue_parts += [cues.spelling_cues(features, words), counts]
+
+        boxes = np.zeros((count, sizes.boxes), np.float32)
+        if sizes.boxes and features.size:
+            boxes[:] = np.nan_to_num(features.quads / features.size).transpose(0, 2, 1).reshape(count, 8)
+        index = self.lexicon.vocabulary.index
+        return Example(
+            *self._objects(features.objects),
+            appearance=_present(features.appearance, count, sizes.appearance),
+            fasttext=_present(features.fasttext, count, sizes.fasttext),
+            phoc=features.phoc,
+            boxes=boxes,
+            cues=np.concatenate(cue_parts, axis=-1),
+            word_ids=word_ids,
+            spellings=np.array([index.get(word, sizes.words + 1 + words.index(word)) for word in words], int),
+            relations=np.concatenate(pair_parts, axis=-1).reshape(count * count, sizes.relations),
+            captions=[self._answers(caption, features) for caption in captions],
+        )
+
+    def _objects(self, regions: Regions | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if regions is None or not self.sizes.objects or not len(regions.features):
+            return np.zeros((0, self.sizes.objects), np.float16), np.zeros(0, int), np.zeros(0, np.float32)
+        scores = np.ones(len(regions.features)) if regions.scores is None else regions.scores
+        kept = np.argsort(-scores, kind="stable")[: self.settings.max_objects]
+        names = regions.labels or [""] * len(scores)
+        labels = np.array([self.lexicon.label_index.get(names[each], 0) for each in kept], int)
+        return regions.features[kept], labels, scores[kept].astype(np.float32)
+
+    def _answers(self, caption: list[CaptionWord], features: Features) -> Answers:
+        settings, vocabulary, ocr_unknown = self.settings, self.lexicon.vocabulary, self.sizes.words
+        answers: Answers = []
+        copied: list[int] = []
+        for word in caption[: settings.max_words]:
+            word_id, slots, _ = target(word, vocabulary)
+            if settings.copy_once:
+                slots = tuple(slot for slot in slots if slot not in copied)
+            if copied and len(slots) > 1:
+                slots = _nearest_first(slots, copied[-1], features)
+            classes = [ocr_unknown + 1 + slot for slot in slots]
+            if word_id is None and not slots and settings.vocabulary_fallback:
+                word_id = vocabulary.index.get(word.word)
+            if word_id is not None:
+                classes.append(word_id)
+            copied += slots[:1]
+            answers.append(tuple(classes) or (ocr_unknown,))
+        # A truncated caption must not teach that it ends there.
+        return answers if len(caption) > settings.max_words else [*answers, (END,)]
+
+
+def _present(array: np.ndarray | None, count: int, width: int) -> np.ndarray:
+    return array if array is not None and width and count else np.zeros((count, width), np.float16)
+
+
+def _nearest_first(slots: tuple[int, ...], previous: int, features: Features) -> tuple[int, ...]:
+    """By distance where both boxes are known, and otherwise by the listed order, looking ahead first."""
+
+    def remoteness(slot: int) -> tuple[bool, float, float]:
+        relation = features.relations[previous, slot]
+        return slot == previous, relation[DISTANCE] if relation.any() else np.inf, abs(slot - previous - 0.5)
+
+    return tuple(sorted(slots, key=remoteness))

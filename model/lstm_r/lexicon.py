@@ -1,0 +1,106 @@
+"""What the training captions say about words: the vocabulary, and how often a token is worth copying."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from lstmr.manifests.settings import Settings
+from lstmr.model.lstm_r.consensus import phrases
+from lstmr.pipeline.features.vocabulary import UNK, Vocabulary
+from lstmr.pipeline.records import CaptionWord
+from lstmr.pipeline.text import normalise
+
+TOKEN_CUES = 8
+IMAGES_PER_THRESHOLD = 100  # A tiny data set cannot afford to drop its rare words.
+MOST_PHRASE_IMAGES = 20_000  # Bounds the memory; more would hardly change the weights.
+
+
+def spelling(token: str) -> str:
+    return normalise(token) or token
+
+
+class Mentions(NamedTuple):
+    """What one training image adds to the counts."""
+
+    tokens: set[str]  # Normalised
+    said: dict[str, float]  # The share of its captions that hold each word
+
+    @classmethod
+    def of(cls, tokens: Iterable[str], captions: Sequence[list[CaptionWord]]) -> "Mentions":
+        counts = Counter(word for caption in captions for word in {each.word for each in caption})
+        return cls(set(tokens), {word: count / len(captions) for word, count in counts.items()})
+
+
+@dataclass
+class Lexicon:
+    words: list[str]  # The vocabulary, specials first.
+    labels: list[str] = field(default_factory=list)  # Object classes.
+    threshold: int = 0
+    said: dict[str, int] = field(default_factory=dict)  # Images whose captions hold the word.
+    read: dict[str, int] = field(default_factory=dict)  # Images whose tokens hold it.
+    copied: dict[str, float] = field(
+        default_factory=dict
+    )  # Over those, the summed share of captions with it.
+    phrases: dict[str, int] = field(default_factory=dict)  # Images whose captions hold it, for consensus.
+    phrase_images: int = 0  # How many were counted for that.
+
+    def __post_init__(self) -> None:
+        self.vocabulary = Vocabulary(self.words)
+        self.label_index = {label: index for index, label in enumerate(self.labels, start=1)}
+
+    @classmethod
+    def count(cls, images: Iterable[tuple[Mentions, Iterable[str]]], settings: Settings) -> "Lexicon":
+        """Count by image: a name that all five captions of one image repeat is still a rare word."""
+        said: Counter[str] = Counter()
+        read: Counter[str] = Counter()
+        copied: dict[str, float] = {}
+        labels: set[str] = set()
+        total = 0
+        for mentions, image_labels in images:
+            total += 1
+            said.update(mentions.said.keys())
+            read.update(mentions.tokens)
+            for word in mentions.tokens & mentions.said.keys():
+                copied[word] = copied.get(word, 0.0) + mentions.said[word]
+            labels.update(image_labels)
+        threshold = min(settings.vocabulary_threshold, total // IMAGES_PER_THRESHOLD)
+        once_an_image = ([CaptionWord(word, "common")] * count for word, count in sorted(said.items()))
+        words = build_vocabulary(list(once_an_image), threshold).words
+        return cls(list(words), sorted(labels), threshold, dict(said), dict(read), copied)
+
+    def count_phrases(self, images: Iterable[Sequence[list[CaptionWord]]]) -> None:
+        counts: Counter[str] = Counter()
+        for captions in islice(images, MOST_PHRASE_IMAGES):
+            self.phrase_images += 1
+            counts.update(
+                {run for each in captions for runs in phrases([w.word for w in each]) for run in runs}
+            )
+        self.phrases = {phrase: count for phrase, count in counts.items() if count > 1}
+
+    def describe(self, tokens: Sequence[str], own: Mentions) -> tuple[np.ndarray, np.ndarray]:
+        """The vocabulary ids (n,) and counts (n, TOKEN_CUES) of normalised tokens.
+
+        A training image's `own` share is taken out, so that it looks as a new image will.
+        """
+        ids, cues = [], []
+        for token in tokens:
+            said = max(self.said.get(token, 0) - (token in own.said), 0)
+            read = max(self.read.get(token, 0) - (token in own.tokens), 0)
+            copied = max(self.copied.get(token, 0.0) - own.said.get(token, 0.0), 0.0)
+            ids.append(self.vocabulary.index.get(token, UNK) if said > self.threshold else UNK)
+            rate = (copied + 0.2) / (read + 1)
+            counts = np.log1p((said, read, copied)) / 3
+            cues.append((*counts, said > 0, read > 0, 2 * rate, rate > 0.3, rate < 0.1))
+        return np.array(ids, np.int64), np.array(cues, np.float32).reshape(-1, TOKEN_CUES)
+
+
+def build_vocabulary(captions: Sequence[list[CaptionWord]], threshold: int) -> Vocabulary:
+    """If no word is frequent enough all are kept, since an image without text needs one to be captioned."""
+    vocabulary = Vocabulary.build(captions, more_than=threshold)
+    if len(vocabulary.words) > len(Vocabulary.build([]).words):
+        return vocabulary
+    return Vocabulary.build(captions, more_than=0)

@@ -1,0 +1,1 @@
+"""CIDEr-D, the tokenisers and the official scorers."""

@@ -1,0 +1,166 @@
+"""Ablation tables: each row trained over several seeds, as ordinary runs under WORK/runs."""
+
+import json
+import logging
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from lstmr.manifests.errors import InputError, suggest
+from lstmr.manifests.schema import DEFAULT_VARIANT
+from lstmr.manifests.settings import PRESETS, SMALL_DATA_SET, Settings, load_settings
+from lstmr.manifests.validation import Strict, read_yaml
+from lstmr.model.metrics.cider import tokenise
+from lstmr.model.metrics.scoring import score
+from lstmr.model.predicting import items_of
+from lstmr.model.run import FORMAT, Run
+from lstmr.model.training.splits import divide
+from lstmr.model.training.train import run_folder, train
+from lstmr.model.writing import plain
+from lstmr.pipeline.files import hash_value, write_json
+from lstmr.pipeline.prepared.variant import Variant, variant_names
+from lstmr.pipeline.work import read_manifest
+
+log = logging.getLogger(__name__)
+
+TABLES = PRESETS.with_name("ablations")
+METRICS = ("BLEU-4", "ROUGE-L", "CIDEr-D", "exact")
+
+
+class Row(Strict):
+    name: str
+    set: dict[str, Any] = {}
+    variant: str | None = None
+    ocr: Literal["first", "second", "fused"] | None = None
+    paper: float | None = None
+
+
+class Table(Strict):
+    presets: tuple[str, str] = ("paper-small", "paper")  # For small and for large data sets.
+    cumulative: bool = False
+    rows: list[Row] = Field(min_length=1)
+
+
+def ablate(
+    work: Path,
+    *,
+    table: str = "paper",
+    rows: Sequence[str] = (),
+    seeds: int = 3,
+    preset: str | None = None,
+    overrides: Sequence[str] = (),
+    split: str = "val",
+    device: str = "auto",
+) -> dict[str, Any]:
+    """The JSON of `lstmr ablate`. A row's own settings win over `overrides`."""
+    plan = _read_table(table, rows)
+    kinds = _variants_by_kind(work)
+    names = {row.name: row.variant or kinds[row.ocr] for row in plan.rows}
+    variants = {name: Variant(work, name) for name in {kinds[None], *names.values()} if name}
+    images = len(divide(variants[kinds[None] or DEFAULT_VARIANT].items, 0)[0])
+    preset = preset or plan.presets[images >= SMALL_DATA_SET]
+    changes = {
+        row.name: [*overrides, *(f"{key}={value}" for key, value in row.set.items())] for row in plan.rows
+    }
+    settings = {name: load_settings(preset, own) for name, own in changes.items()}  # Mistakes show at once.
+
+    results, first_with = [], dict[str, str]()
+    for row in plan.rows:
+        notes, scores, runs = [], [], []
+        if (name := names[row.name]) is None:
+            notes.append("not run: it needs a variant with another OCR engine (`lstmr prepare --variant`).")
+        else:
+            variant = variants[name]
+            if (
+                row.ocr == "fused"
+                and name == kinds["first"]
+                and len(read_manifest(work).variants[name].ocr) == 1
+            ):
+                notes.append("on one OCR engine, as no variant has several.")
+            own = _for_data(settings[row.name], variant)
+            key = hash_value([preset, own, name, variant.digest])[:10]
+            if first_with.setdefault(key, row.name) != row.name:
+                notes.append(f'With this data it is the same as "{first_with[key]}".')
+            for seed in range(seeds):
+                runs.append(run := f"ablate-{key}-{seed}")
+                log.info(f"Row {row.name}, seed {seed}:")
+                chosen = [f"{key}={value}" for key, value in own.items()]
+                train(
+                    work,
+                    run,
+                    variant=name,
+                    preset=preset,
+                    overrides=chosen,
+                    seed=seed,
+                    resume=True,
+                    device=device,
+                )
+                scores.append(_score(run_folder(work, run), variant, split, device))
+        summary = {metric: _summarise([each[metric] for each in scores]) for metric in METRICS}
+        about = {"name": row.name, "variant": name, "runs": runs, "paper": row.paper}
+        results.append(about | summary | {"note": " ".join(notes) or None})
+    return {"preset": preset, "split": split, "seeds": seeds, "rows": results}
+
+
+def _read_table(name: str, wanted: Sequence[str]) -> Table:
+    shipped = {path.stem: path for path in TABLES.glob("*.yaml")}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f'--table "{name}" is neither a file nor a shipped table. {suggest(name, shipped)}')
+    table = Table.parse(read_yaml(path), path)
+    known = [row.name for row in table.rows]
+    if len(set(known)) < len(known):
+        raise InputError(f"{path}: two rows have the same name. Give each its own.")
+    for row_name in set(wanted) - set(known):
+        raise InputError(f'{path} has no row "{row_name}". {suggest(row_name, known)}')
+    above: dict[str, Any] = {}
+    for row in table.rows:
+        row.set = above | row.set
+        Settings.parse(row.set | {"consensus": 0}, f"{path}, row {row.name}")
+        above = row.set if table.cumulative else {}
+    table.rows = [row for row in table.rows if not wanted or row.name in wanted]
+    return table
+
+
+def _variants_by_kind(work: Path) -> dict[str | None, str | None]:
+    prepared = variant_names(work) or [DEFAULT_VARIANT]
+    engines = {name: spec.ocr for name, spec in read_manifest(work).variants.items() if name in prepared}
+    default = DEFAULT_VARIANT if DEFAULT_VARIANT in prepared else prepared[0]
+    single = [name for name, ocr in engines.items() if len(ocr) == 1]
+    first = single[0] if single else default
+    second = next((name for name in single if engines[name] != engines[first]), None)
+    fused = next((name for name, ocr in engines.items() if len(ocr) > 1), first)
+    return {None: default, "first": first, "second": second, "fused": fused}
+
+
+def _for_data(settings: Settings, variant: Variant) -> dict[str, Any]:
+    """Without boxes geometry changes nothing, so rows that differ only in it share their runs."""
+    return settings.model_dump() | (
+        {} if variant.layout.boxes else {"geometry": False, "rich_geometry": False}
+    )
+
+
+def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str, float]:
+    """Kept in the run's folder. `exact` is the percentage of captions that equal a reference."""
+    path = folder / f"scores-{hash_value(split)[:8]}.json"
+    if not path.exists():
+        run = Run.load(folder, device)
+        items = [item for item in items_of(run, variant, split) if item.captions]
+        if not items:
+            raise InputError(f'The split "{split}" has no captions to score against. Choose another --split.')
+        captions = list(map(plain, run.caption(map(variant.features, items))))
+        predictions = {str(item.id): caption for item, caption in zip(items, captions, strict=True)}
+        scores = score(predictions, {str(item.id): item.captions for item in items}, official=False)
+        right = [tokenise(predictions[str(item.id)]) in map(tokenise, item.captions) for item in items]
+        write_json(path, {"format": FORMAT, "split": split, **scores, "exact": 100 * sum(right) / len(right)})
+    return json.loads(path.read_bytes())
+
+
+def _summarise(values: list[float]) -> dict[str, Any] | None:
+    if not values:
+        return None
+    spread = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.mean(values), "spread": spread, "values": values}

@@ -1,0 +1,1 @@
+"""Planning the missing work, and doing it on Dask."""

@@ -1,0 +1,202 @@
+"""The images of a data set, and a digest of everything that the user's files say of each."""
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from lstmr.manifests.errors import InputError, counted
+from lstmr.manifests.schema import Manifest
+from lstmr.pipeline.files import hash_bytes, hash_file, hash_value
+from lstmr.pipeline.progress import progress_bar
+from lstmr.pipeline.readers.captions import read_captions
+from lstmr.pipeline.readers.dataset import read_dataset
+from lstmr.pipeline.readers.images import image_size
+from lstmr.pipeline.readers.mmf.features import MmfFeatures
+from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
+from lstmr.pipeline.records import Item, Size
+from lstmr.pipeline.stages import base as stages
+from lstmr.pipeline.stages.graph import Engines
+from lstmr.pipeline.store.memo import Memo, stamp, tree_stamps
+
+log = logging.getLogger(__name__)
+SAVE_EVERY_SECONDS = 20
+
+
+def _digest(*values: object) -> str:
+    return hash_bytes(ascii(values).encode())
+
+
+def read_items(manifest: Manifest, work: Path) -> list[Item]:
+    """`read_dataset`, without parsing again the files that have not changed."""
+
+    def parse(path: Path, *arguments: Any, **options: Any) -> list[Item]:
+        if not Path(path).is_file():
+            return read_captions(path, *arguments, **options)
+        memo = Memo(work, f"captions-{hash_value([Path(path).name, arguments, options])[:12]}")
+        rows = memo.recall(str(path), stamp(path), lambda: read_captions(path, *arguments, **options))
+        memo.save()
+        return list(map(Item.from_json, rows))
+
+    return read_dataset(manifest, work, parse=parse)
+
+
+class Catalog:
+    def __init__(self, work: Path, manifest: Manifest, engines: Engines) -> None:
+        self.work = work
+        self.items = read_items(manifest, work)
+        self.failed: dict[int, str] = {}  # By row.
+        self.sizes: list[Size | None] = [
+            (item.width, item.height) if item.width and item.height else None for item in self.items
+        ]
+        self._ids = [str(item.id) for item in self.items]
+        self._ocr_files = engines.ocr_files(work)
+        self._ocr_records: dict[str, dict[str, OcrRecord]] = {}
+        engines.check_pixels(self.items)
+        ocr_digests = {name: self._ocr_digests(name) for name in self._ocr_files}
+        if len(ocr_digests) == len(engines.ocr):
+            self._mention_uncovered(list(ocr_digests.values()))
+        pixels = self._read_pixels()
+        self._take_sizes_from(ocr_digests)
+        self.columns: dict[str, list[str | None]] = {
+            stages.IMAGE: [
+                pixels.get(row) or _digest(image_id, self.sizes[row])
+                for row, image_id in enumerate(self._ids)
+            ],
+            stages.CAPTION_TEXT: [_digest(str(item.id), item.captions) for item in self.items],
+        }
+        for name, digests in ocr_digests.items():
+            self.columns[stages.file_column(name)] = [
+                _digest(image_id, digests[image_id][0] if image_id in digests else None, size)
+                for image_id, size in zip(self._ids, self.sizes, strict=True)
+            ]
+        if engines.objects.engine == "labels":
+            self.columns[stages.CLASS_NAMES] = [_digest(str(item.id), item.labels) for item in self.items]
+        elif engines.objects.engine == "mmf":
+            self.columns[stages.MMF_FILES] = list(self._mmf_digests(MmfFeatures(engines.objects, work)))
+        for row, reason in list(self.failed.items()):
+            self.fail(row, reason)
+
+    def fail(self, row: int, reason: str) -> None:
+        """Take an image out of the rest of this run."""
+        self.failed[row] = reason
+        for column in self.columns.values():
+            column[row] = None
+
+    def failures(self) -> list[dict[str, Any]]:
+        return [{"image_id": self.items[row].id, "reason": why} for row, why in sorted(self.failed.items())]
+
+    def ocr_records(self, source: str) -> dict[str, OcrRecord]:
+        if source not in self._ocr_records:
+            self._ocr_records[source] = read_ocr_source(self._ocr_files[source], self._ids)
+        return self._ocr_records[source]
+
+    def _ocr_digests(self, source: str) -> dict[str, tuple[str, Size | None]]:
+        path = self._ocr_files[source]
+        if not path.exists():
+            raise InputError(f'{path} does not exist. Correct the OCR source "{source}".')
+        memo = Memo(self.work, f"ocr-{source}")
+        digests = memo.recall(
+            "records",
+            hash_value([tree_stamps(path), self._ids]),
+            lambda: {key: (record.digest, record.size) for key, record in self.ocr_records(source).items()},
+        )
+        memo.save()
+        return digests
+
+    def _mention_uncovered(self, sources: list[dict[str, Any]]) -> None:
+        if uncovered := [each for each in self._ids if not any(each in source for source in sources)]:
+            files = " or ".join(map(str, self._ocr_files.values()))
+            log.warning(
+                f"There is no record in {files}, and so no token, for {len(uncovered):,} of "
+                f"{counted(len(self._ids), 'image')} (the first is {uncovered[0]})."
+            )
+
+    def _take_sizes_from(self, ocr_digests: dict[str, dict[str, Any]]) -> None:
+        for digests in ocr_digests.values():
+            for row, image_id in enumerate(self._ids):
+                if self.sizes[row] is None and image_id in digests and (size := digests[image_id][1]):
+                    self.sizes[row] = (round(size[0]), round(size[1]))
+
+    def _read_pixels(self) -> dict[int, str]:
+        """Each picture's hash. Its real size replaces the annotated one."""
+        memo = Memo(self.work, "images")
+        facts: dict[int, Any] = {}
+        unknown: list[tuple[int, str, str]] = []
+        for row, item in enumerate(self.items):
+            if item.path is not None:
+                try:
+                    state = f"{stamp(item.path)}:{item.rotation}"
+                except OSError as error:
+                    self.failed[row] = f"{item.path}: {error.strerror}"
+                    continue
+                if fact := memo.get(item.path, state):
+                    facts[row] = fact
+                else:
+                    unknown.append((row, item.path, state))
+        if unknown:
+            facts |= self._inspect_all(unknown, memo)
+        differing = [row for row, fact in facts.items() if self.sizes[row] not in (None, tuple(fact[1:]))]
+        if differing:
+            row = differing[0]
+            log.warning(
+                f"The annotated size of {counted(len(differing), 'image')} is wrong; the real one is used, "
+                "also for OCR boxes from files. {} is {}×{}, and annotated as {}×{}.".format(
+                    self.items[row].path, *facts[row][1:], self.items[row].width, self.items[row].height
+                )
+            )
+        for row, (_, width, height) in facts.items():
+            self.sizes[row] = (width, height)
+        return {row: fact[0] for row, fact in facts.items()}
+
+    def _inspect_all(self, unknown: list[tuple[int, str, str]], memo: Memo) -> dict[int, Any]:
+        def inspect(row: int, path: str, _state: str) -> tuple[str, int, int] | None:
+            rotation = self.items[row].rotation
+            try:
+                size = image_size(path, rotation)
+                return _digest(hash_file(path), rotation), *size
+            except (InputError, OSError) as error:
+                self.failed[row] = str(error)
+                return None
+
+        facts, saved = {}, time.monotonic()
+        pool = ThreadPoolExecutor(4)
+        try:
+            with progress_bar("reading images", len(unknown)) as advance:
+                for (row, path, state), fact in zip(
+                    unknown, pool.map(lambda job: inspect(*job), unknown), strict=True
+                ):
+                    if fact:
+                        facts[row] = fact
+                        memo.put(path, state, fact)
+                    if time.monotonic() - saved > SAVE_EVERY_SECONDS:
+                        memo.save()
+                        saved = time.monotonic()
+                    advance(1)
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the rest.
+            memo.save()
+        return facts
+
+    def _mmf_digests(self, files: MmfFeatures) -> Iterator[str | None]:
+        for row, item in enumerate(self.items):
+            try:
+                yield _digest(str(item.id), files.digest(item))
+            except InputError as error:
+                self.failed[row] = str(error)
+                yield None
+
+
+def source_hashes(work: Path, manifest: Manifest, engines: Engines) -> dict[str, str]:
+    """A quick sign of whether the manifest, or a caption or OCR file, has changed since `prepare`."""
+    memo = Memo(work, "files")
+    choices = [part.model_dump() for part in (manifest.captions, manifest.images, engines)]
+    hashes = {"manifest.yaml": hash_value(choices)}
+    names = [name for each in manifest.captions.files.values() for name in each]
+    for name in names + [str(spec.argument) for spec in engines.ocr.values() if spec.engine == "file"]:
+        if (work / name).is_file():
+            hashes[name] = memo.hash_of(work / name)
+    memo.save()
+    return hashes

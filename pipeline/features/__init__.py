@@ -1,0 +1,1 @@
+"""Pure functions: fusion, PHOC, relations, word vectors and caption words."""

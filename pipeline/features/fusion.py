@@ -1,0 +1,110 @@
+"""From the output of one or more OCR engines to an image's tokens."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations, compress, zip_longest
+
+import numpy as np
+
+from lstmr.pipeline.features import polygons
+from lstmr.pipeline.features.geometry import UNBOUNDED, need_no_repair, quad_array, repair_quad
+from lstmr.pipeline.records import MAX_TOKENS, Size, Word
+from lstmr.pipeline.text import are_single_words, normalise, split_words
+
+# Two boxes are one place if this share of the smaller lies in the other. IoU would be too strict,
+# as engines pad their boxes very differently.
+_SAME_PLACE = 0.5
+_CONSIDERED = 3 * MAX_TOKENS  # Words an engine, which bounds the work on a page of small print.
+
+
+def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:
+    """At most 80 single words with sound boxes.
+
+    One source keeps its order, and loses its least confident words if it has too many. Several take turns,
+    each from its most confident word down, because confidences of different engines do not compare.
+    """
+    sources = [_tidy(words, size) for words in sources if words]
+    if len(sources) != 1:
+        return _interleave(sources)
+    words = sources[0]
+    if len(words) <= MAX_TOKENS:
+        return words
+    return [words[index] for index in sorted(_ranking(words)[:MAX_TOKENS])]
+
+
+def already_fused(
+    texts: Sequence[list[str]],
+    confidences: Sequence[np.ndarray],
+    quads: Sequence[np.ndarray],
+    sizes: Sequence[Size | None],
+) -> list[bool]:
+    """For one source and many images: True where `fuse` would surely change nothing, as in most."""
+    counts = list(map(len, texts))
+    bounds = np.repeat([size or UNBOUNDED for size in sizes], counts, 0)
+    sound = need_no_repair(np.concatenate(quads), bounds) & ~np.isinf(np.concatenate(confidences))
+    flawed = set(np.repeat(np.arange(len(counts)), counts)[~sound].tolist())
+    return [
+        image not in flawed and len(words) <= MAX_TOKENS and are_single_words(words)
+        for image, words in enumerate(texts)
+    ]
+
+
+def _tidy(words: list[Word], size: Size | None) -> list[Word]:
+    # A line is untangled before it is cut, and clipped after: clipping first would move its words.
+    parts = []
+    for word in words:
+        parts += [word] if word.text.isalnum() else split_words([_untangled(word)])
+    return [_repaired(word, size) for word in parts]
+
+
+def _untangled(word: Word) -> Word:
+    if word.quad is None or min(min(corner) for corner in word.quad) < 0:
+        return word
+    return _repaired(word, None)
+
+
+def _repaired(word: Word, size: Size | None) -> Word:
+    text, confidence, quad = word
+    if confidence is not None and not math.isfinite(confidence):
+        return Word(text, None, repair_quad(quad, size))
+    repaired = repair_quad(quad, size)
+    return word if repaired is quad else Word(text, confidence, repaired)
+
+
+def _ranking(words: list[Word]) -> list[int]:
+    """Indices from the most confident word down. Ties, and words without a confidence, keep their order."""
+    doubts = [math.inf if word.confidence is None else -word.confidence for word in words]
+    return sorted(range(len(words)), key=doubts.__getitem__)
+
+
+def _interleave(sources: list[list[Word]]) -> list[Word]:
+    ranked = ([words[index] for index in _ranking(words)[:_CONSIDERED]] for words in sources)
+    turns = [(engine, word) for turn in zip_longest(*ranked) for engine, word in enumerate(turn) if word]
+    engines, words = [engine for engine, _ in turns], [word for _, word in turns]
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for index, word in enumerate(words):
+        spellings[normalise(word.text)].append(index)
+
+    dropped: set[int] = set()
+    rivals: list[tuple[int, int]] = []
+    for indices in spellings.values():
+        boxed = [index for index in indices if words[index].quad is not None]
+        # A word without a box yields to an engine that has its text with a box, or else to an earlier engine.
+        owners = {engines[index] for index in boxed} or {min(engines[index] for index in indices)}
+        dropped.update(index for index in indices if words[index].quad is None and owners != {engines[index]})
+        rivals += [(a, b) for a, b in combinations(boxed, 2) if engines[a] != engines[b]]
+    for better, worse in _on_the_same_place(words, rivals):
+        if better not in dropped:
+            dropped.add(worse)
+    return [word for index, word in enumerate(words) if index not in dropped][:MAX_TOKENS]
+
+
+def _on_the_same_place(words: list[Word], pairs: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    if not pairs:
+        return iter(())
+    shapes = polygons.corners_first(quad_array(words))
+    first, second = (shapes.take(indices, 2) for indices in np.array(pairs).T)
+    smaller = np.minimum(polygons.area(first), polygons.area(second))
+    covered = polygons.share(polygons.common_area(first, second), smaller)
+    return compress(pairs, (covered >= _SAME_PLACE) | (first == second).all((0, 1)))

@@ -1,0 +1,1 @@
+"""Reading and looking after a prepared variant."""

@@ -1,0 +1,130 @@
+"""`status`, `verify` and `gc`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from lstmr.manifests.errors import InputError, counted
+from lstmr.pipeline.execution.inventory import Inventory
+from lstmr.pipeline.execution.planner import Plan, plan
+from lstmr.pipeline.execution.summary import existing_head, variant_digest
+from lstmr.pipeline.files import TEMPORARY
+from lstmr.pipeline.store.folders import MODEL_FOLDER, Store
+from lstmr.pipeline.store.recipe import RECIPE, Recipe
+from lstmr.pipeline.store.snapshot import (
+    DamagedSnapshotError,
+    Head,
+    Table,
+    read_snapshot,
+    snapshot_path,
+    variant_names,
+)
+from lstmr.pipeline.work import locked, read_manifest
+
+log = logging.getLogger(__name__)
+
+
+def _run_folders(work: Path) -> list[Path]:
+    return sorted(path.parent for path in (work / "runs").rglob(RECIPE))
+
+
+def status(work: Path) -> dict[str, Any]:
+    work = work.resolve()
+    manifest = read_manifest(work)
+    variants: dict[str, Any] = {}
+    for name in manifest.variants:
+        head = existing_head(work, name)
+        entry = variants[name] = {"images": None, "missing": None, "failed": [], "problem": None}
+        try:
+            inventory = Inventory(work, manifest, name)
+        except InputError as error:  # One variant's missing engine must not hide the others.
+            entry["problem"] = str(error)
+            continue
+        # What failed last time and is still lacking counts as missing too, as it will be tried again.
+        lacking = {
+            str(inventory.catalog.items[row].id)
+            for stage in inventory.nodes
+            for row in inventory.lacking(stage)
+        }
+        earlier = [each for each in (head.failed if head else []) if str(each["image_id"]) in lacking]
+        entry |= {
+            "images": len(inventory.catalog.items),
+            "missing": inventory.missing(),
+            "failed": inventory.catalog.failures() + earlier,
+        }
+    runs = [str(folder.relative_to(work / "runs")) for folder in _run_folders(work)]
+    size = sum(path.stat().st_size for path in (work / "store").glob("*/[!.]*") if path.exists())
+    return {"variants": variants, "runs": runs, "bytes": size}
+
+
+def _stored_plan(store: Store, head: Head, table: Table) -> Plan:
+    return plan(head.nodes, table.columns, {node.name: store.index(node.folder) for node in head.nodes})
+
+
+def verify(work: Path, variant: str) -> dict[str, Any]:
+    """Hash every shard of a variant again, and check that each image has all its records."""
+    work = work.resolve()
+    manifest = read_manifest(work)
+    if variant in manifest.variants and not snapshot_path(work, variant).exists():
+        return {"ok": False, "digest": None, "problems": ["`prepare` has not finished yet"], "failed": []}
+    try:
+        head, table = read_snapshot(work, variant)
+    except DamagedSnapshotError as error:
+        return {"ok": False, "digest": None, "problems": [str(error)], "failed": []}
+    store = Store(work, distrust=True)
+    stored = _stored_plan(store, head, table)
+    problems = []
+    if head.word_vectors and not head.engines["fasttext"] and not store.local_model_with(head.word_vectors):
+        problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
+    problems += [f"{path} is truncated or altered" for path in sorted(store.damaged)]
+    for node in head.nodes:
+        if lost := [row for row in stored.missing(node.name) if stored.keys[node.name][row]]:
+            problems.append(
+                f"{store.root / node.folder} lacks the records of {counted(len(lost), 'image')} "
+                f"(the first is {table.items[lost[0]].id})"
+            )
+    digest = None
+    if not problems:
+        found = {name: list(filter(None, column)) for name, column in stored.found.items()}
+        digest = variant_digest(head.nodes, table, found)
+        if digest != head.digest:
+            problems.append("the records differ from those that the last finished `prepare` made")
+    return {"ok": not problems, "digest": digest, "problems": problems, "failed": head.failed}
+
+
+def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
+    """Remove the files that no variant or run uses. When in doubt, a stage's folder is kept whole."""
+    work = work.resolve()
+    read_manifest(work)
+    with locked(work):
+        manifest, store = read_manifest(work), Store(work)
+        recipes = [Recipe.load(folder) for folder in _run_folders(work)]
+        wanted = {*manifest.variants, *(recipe.variant for recipe in recipes)}
+        used = {store.root / shard for recipe in recipes for shard in recipe.shards}
+        whole = {MODEL_FOLDER}
+        plans = []
+        for name in wanted.intersection(variant_names(work)):
+            head, table = read_snapshot(work, name)
+            plans.append((head.nodes, _stored_plan(store, head, table)))
+        for name in manifest.variants:  # Also the work of a `prepare` that has not finished.
+            inventory = Inventory(work, manifest, name)
+            plans.append((list(inventory.nodes.values()), inventory.plan))
+        for nodes, each in plans:
+            used |= {location.shard.path for column in each.found.values() for location in column if location}
+            # Records of images that are out of reach just now, or that wait for an input, cannot be told.
+            whole |= {node.folder for node in nodes if not all(each.keys[node.name])}
+        used |= {path.parent / RECIPE for path in used}
+        unused = [
+            path
+            for pattern in ("*/shard-*.h5", "*/part-*.h5", f"*/{RECIPE}")
+            for path in store.root.glob(pattern)
+            if path not in used and path.parent.name not in whole
+        ]
+        unused += store.root.glob(f"*/.*{TEMPORARY}")
+        unused += [snapshot_path(work, name) for name in variant_names(work) if name not in wanted]
+        size = sum(path.stat().st_size for path in unused)
+        for path in [] if dry_run else unused:
+            path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+    return {"removed": sorted(str(path.relative_to(work)) for path in unused), "bytes": size}

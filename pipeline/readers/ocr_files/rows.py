@@ -1,0 +1,60 @@
+"""Formats with one row an image: Rosetta's JSON, MMF's imdb, and lstmr's JSON Lines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, box_corners
+from lstmr.pipeline.readers.text_files import as_id
+
+ROW_KEYS = {"words", "ocr_tokens", "ocr_info"}
+
+
+def row_page(row: Any, place: str) -> Page:
+    if not isinstance(row, dict) or not row.keys() & ROW_KEYS:
+        raise InputError(f'{place}: no "words", "ocr_tokens" or "ocr_info" in {row!r:.100}.')
+    name = next(
+        (str(as_id(row[key], place)) for key in ("image_id", "image", "file_name") if key in row), None
+    )
+    frame = row.get("image_width", row.get("width")), row.get("image_height", row.get("height"))
+    for key in ROW_KEYS:
+        if isinstance(row.get(key), str | dict):
+            raise InputError(f'{place}: "{key}" must be a list with one entry a word.')
+    if "words" in row:
+        return Page(name, place, map(_own_word, row["words"] or []), frame, names_are_ids=bool(name))
+    return Page(name, place, _rosetta_words(row, place), frame, fractions=True, names_are_ids=bool(name))
+
+
+def _own_word(word: Any) -> RawWord:
+    if not isinstance(word, dict):
+        return word, None, None
+    corners = box_corners(*word["box"]) if word.get("box") else None
+    if quad := word.get("quad"):
+        corners = [value for point in quad for value in (point if isinstance(point, list) else [point])]
+    return word["text"], word.get("confidence"), corners
+
+
+def _listed(row: dict[str, Any], key: str) -> list[Any]:
+    return [] if row.get(key) is None else list(row[key])  # In an imdb it may be an array.
+
+
+def _rosetta_words(row: dict[str, Any], place: str) -> Iterator[RawWord]:
+    infos, tokens, boxes = (_listed(row, key) for key in ("ocr_info", "ocr_tokens", "ocr_normalized_boxes"))
+    tokens = tokens or [info["word"] for info in infos]
+    for key, values in (("ocr_info", infos), ("ocr_normalized_boxes", boxes)):
+        if len(values) not in (0, len(tokens)):
+            raise InputError(
+                f'{place}: {len(tokens)} "ocr_tokens" but {len(values)} "{key}". They must pair up.'
+            )
+    for index, token in enumerate(tokens):
+        info = infos[index] if infos else {}
+        corners = box_corners(*boxes[index]) if boxes else _rosetta_box(info.get("bounding_box"))
+        yield token, info.get("confidence"), info.get("quad") or corners
+
+
+def _rosetta_box(box: dict[str, Any] | None) -> list[Any] | None:
+    """Rosetta's rotation, yaw, roll and pitch have no published unit or pivot. MMF leaves them out too."""
+    if not box:
+        return None
+    x, y = (box["topLeftX"], box["topLeftY"]) if "topLeftX" in box else (box["top_left_x"], box["top_left_y"])
+    return box_corners(x, y, float(x) + float(box["width"]), float(y) + float(box["height"]))

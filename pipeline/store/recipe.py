@@ -1,0 +1,67 @@
+"""RUN/recipe.json: how a run's features were made, so that new images can be treated alike."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from lstmr.manifests.errors import InputError, check_format
+from lstmr.pipeline.features.word_vectors import WordVectors, pretrained_model
+from lstmr.pipeline.files import hash_file, replacing, write_json
+from lstmr.pipeline.records import Layout
+
+FORMAT = 1
+RECIPE, LOCAL_MODEL = "recipe.json", "fasttext.bin"
+
+
+@dataclass
+class Recipe:
+    variant: str
+    work: str  # Where relative paths in `engines` started.
+    engines: dict[str, Any]
+    settings: dict[str, dict[str, Any]]  # By stage, with its version.
+    layout: Layout
+    word_vectors: str | None  # The hash of the FastText model.
+    shards: list[str]  # Those that the run was trained on, which `gc` keeps.
+
+    def save(self, run: Path, local_model: Path | None) -> None:
+        if local_model:
+            with replacing(run / LOCAL_MODEL) as temporary:
+                shutil.copyfile(local_model, temporary)
+        write_json(run / RECIPE, {"format": FORMAT, **asdict(self)}, indent=2)
+
+    @classmethod
+    def load(cls, run: Path) -> "Recipe":
+        path = run / RECIPE
+        try:
+            fields = json.loads(path.read_bytes())
+            check_format(fields.pop("format"), FORMAT, path)
+            return cls(**fields | {"layout": Layout(**fields["layout"])})
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise InputError(f"{path} is missing or damaged. Is {run} the folder of a run?") from None
+
+    def base(self, run: Path) -> Path:
+        """The WORK that holds the run now, or else the one that it was trained in."""
+        around = run.resolve().parent.parent
+        return around if (around / "manifest.yaml").is_file() else Path(self.work)
+
+    def load_word_vectors(self, run: Path) -> WordVectors:
+        source = self.engines["fasttext"]
+        path = pretrained_model(source, self.base(run)) if source else run / LOCAL_MODEL
+        if not path.is_file() or hash_file(path) != self.word_vectors:
+            raise InputError(f"{path} is missing, or is not the FastText model that {run} was trained with.")
+        model = WordVectors(path)
+        model.load("cpu", 1)
+        return model
+
+
+def differences(trained: dict[str, Any], found: dict[str, Any]) -> str:
+    """How two stages' settings differ, in words; empty if they do not."""
+    trained, found = json.loads(json.dumps([trained, found]))
+    keys = ["engine"] if trained.get("engine") != found.get("engine") else sorted({*trained, *found})
+    return "; ".join(
+        f"{key} was {trained.get(key)} and is {found.get(key)}"
+        for key in keys
+        if trained.get(key) != found.get(key)
+    )

@@ -1,0 +1,55 @@
+"""Features and untrained runs, without a store."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lstmr.manifests.settings import load_settings
+from lstmr.model.lstm_r.batching import join_captions, join_images
+from lstmr.model.lstm_r.lexicon import Lexicon
+from lstmr.model.run import Run
+from lstmr.pipeline.features.geometry import relations
+from lstmr.pipeline.features.phoc import phoc
+from lstmr.pipeline.features.vocabulary import Vocabulary
+from lstmr.pipeline.records import Features, Layout, Regions
+
+LAYOUT = Layout(object_dim=12, appearance_dim=10, fasttext_dim=6, boxes=True)
+WORDS = "a of on the bottles shelf sign says beer"
+
+
+def features(text, objects=3, seed=0, corners=None):
+    """Tokens of 60 by 20 pixels at `corners`, or anywhere."""
+    random, texts = np.random.default_rng(seed), text.split()
+    corners = random.uniform(0, 400, (len(texts), 2)) if corners is None else np.array(corners)
+    quads = (corners[:, None] + [(0, 0), (60, 0), (60, 20), (0, 20)]).astype(np.float32)
+    return Features(
+        size=(640, 480),
+        texts=texts,
+        confidences=np.full(len(texts), np.nan, np.float32),
+        quads=quads,
+        phoc=np.array([phoc(text) for text in texts], np.uint8).reshape(-1, 604),
+        relations=relations(quads, 640, 480),
+        fasttext=random.normal(size=(len(texts), 6)).astype(np.float16),
+        appearance=random.normal(size=(len(texts), 10)).astype(np.float16),
+        objects=Regions(random.normal(size=(objects, 12)).astype(np.float16)),
+    )
+
+
+def untrained(preset, *overrides, layout=LAYOUT, words=WORDS, seed=0):
+    settings = load_settings(preset, ["hidden_size=16", "attention_size=8", "dropout=0", *overrides])
+    description = {"settings": settings.model_dump(), "variant": "default", "layout": asdict(layout)}
+    torch.manual_seed(seed)
+    run = Run(Path(), description, Lexicon(Vocabulary(words.split()).words), torch.device("cpu"))
+    with torch.no_grad():  # Layer norms start at 1 and 0, which would hide mistakes.
+        for weight in run.network.parameters():
+            weight += 0.2 * torch.randn_like(weight)
+    return run
+
+
+def join(run, images, captions):
+    examples = [run.encoder(image, own) for image, own in zip(images, captions, strict=True)]
+    joined = join_images(examples)
+    answers = [example.captions for example in examples]
+    return joined, join_captions(answers, joined, run.encoder.sizes.words, run.settings.token_order)

@@ -1,0 +1,149 @@
+import itertools
+
+import pytest
+import torch
+
+from lstmr.model.lstm_r.batching import join_captions, join_images
+from lstmr.model.lstm_r.consensus import Consensus
+from lstmr.model.lstm_r.decoding import greedy, sample
+from lstmr.model.lstm_r.lexicon import Lexicon
+from lstmr.model.metrics.cider import CiderD
+from lstmr.model.writing import DANGLING, Emitted, plain, spell, written
+from lstmr.pipeline.features.captions import encode_captions
+from lstmr.pipeline.features.vocabulary import END, START, UNK
+from tests.model.lstm_r.made_up import features, untrained
+
+IMAGES = [features("ROOT Beer, root"), features("", objects=0), features("STOP & GO 24 7", seed=3)]
+
+
+def joined(run, images):
+    return join_images([run.encoder(image) for image in images])
+
+
+def favour(run, **biases):
+    for word, bias in biases.items():
+        run.network.word_scores.bias.data[run.lexicon.vocabulary.index.get(word, END)] = bias
+
+
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+def test_a_batch_gives_each_image_the_caption_it_gets_alone(preset):
+    run = untrained(preset)
+    assert run.caption(IMAGES) == [run.caption([image])[0] for image in IMAGES]
+
+
+def test_greedy_decoding_follows_the_scores_of_teacher_forcing():
+    run = untrained("paper")
+    run.network.word_scores.bias.data += 1.5
+    images, words = joined(run, IMAGES[2:]), run.encoder.sizes.words
+    with torch.no_grad():
+        (classes,) = greedy(run.network, images, run.lexicon.vocabulary.index)
+        scores = run.network(images, join_captions([[[(each,) for each in classes]]], images, words, False))
+    scores[:, [UNK, START, words]] = scores[0, END] = -torch.inf
+    assert max(classes) > words
+    assert scores.argmax(1).tolist() == classes
+
+
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+@pytest.mark.parametrize("words", ["a", "a sign says"])
+def test_a_caption_is_never_empty_and_holds_no_special_word(preset, words):
+    run = untrained(preset, words=words)
+    run.network.word_scores.bias.data[[UNK, START, END]] = 200
+    for caption, image in zip(run.caption(IMAGES), IMAGES, strict=True):
+        assert caption
+        for word in caption:
+            assert (
+                word.text in words.split()
+                if word.token is None
+                else word.text in image.texts[word.token].lower()
+            )
+
+
+def test_tidy_captions_neither_loop_nor_dangle_nor_copy_twice():
+    run = untrained("plus")
+    favour(run, the=9, of=9, sign=4)
+    for caption in run.caption(IMAGES):
+        texts = plain(caption).split()
+        trigrams = list(zip(texts, texts[1:], texts[2:], strict=False))
+        copied = [word.token for word in caption if word.token is not None]
+        assert trigrams
+        assert len(set(trigrams)) == len(trigrams)
+        assert len(set(copied)) == len(copied)
+        assert texts[-1] not in DANGLING
+
+
+def probabilities(run, images, captions):
+    """Under teacher forcing, among the words that may be emitted."""
+    found, words = [], run.encoder.sizes.words
+    for caption in captions:
+        steps = join_captions([[[(each,) for each in caption]]], images, words, True)
+        scores = run.network(images, steps)
+        scores[:, [UNK, START, words]] = scores[0, END] = -torch.inf
+        found.append((-run.network.losses(scores, steps).sum()).exp().item())
+    return found
+
+
+@torch.no_grad()
+def test_samples_follow_the_probabilities():
+    run = untrained("plus", "max_words=2", "tidy=false", words="sign says")
+    images, index = joined(run, [features("STOP")]), run.lexicon.vocabulary.index
+    stop = run.encoder.sizes.words + 1
+    every = [pair for pair in itertools.product([3, 4, stop], [END, 3, 4, stop]) if pair != (stop, stop)]
+    chances = probabilities(run, images, every)
+    assert sum(chances) == pytest.approx(1)
+
+    def bare(caption):
+        return [each for each in caption if each != END]
+
+    drawn = sample(run.network, images, index, 2000, 2000)
+    fair, likely = drawn[:2000], drawn[2000:]
+    assert [fair.count(bare(caption)) / 2000 for caption in every] == pytest.approx(chances, abs=0.03)
+    best = bare(every[chances.index(max(chances))])
+    assert likely.count(best) > fair.count(best)
+
+
+def said(text):
+    return tuple(map(Emitted, text.split()))
+
+
+def test_consensus_picks_what_cider_d_would():
+    samples = [
+        "a red can of cola",
+        "a can of cola on a table",
+        "a red table",
+        "the word cola on a can",
+        "a dog",
+    ]
+    others = {"1": ["a can on a shelf"], "2": ["a red sign on a table"], "3": ["the word stop"]}
+    lexicon = Lexicon([])
+    lexicon.count_phrases(encode_captions(own, []) for own in [samples, *others.values()])
+    cider = CiderD({"0": samples, **others})
+    consensus = Consensus(lexicon.phrases, lexicon.phrase_images, 20)
+    for pair in itertools.combinations(["a dog sleeps", "red can of cola", "one table", "cola"], 2):
+        chosen = consensus.choose(map(said, pair), list(map(said, samples)))
+        assert plain(chosen) == max(pair, key=lambda text: cider.score("0", text))
+
+
+def test_consensus_splices_candidates_but_copies_no_token_twice():
+    consensus, samples = Consensus({}, 10, 20), [said("cola can on a shelf of cola")]
+    start, end = said("cola can on a table"), said("dog on a shelf of cola")
+    assert consensus.choose([start, end], samples) == samples[0]
+    start, end = (Emitted("cola", 0), *start[1:]), (*end[:-1], Emitted("cola", 0))
+    assert consensus.choose([start, end], samples) in (start, end)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["a", "can", "of", 0, 1], "A can of Coca-Cola ZERO."),
+        ([2, "'s", "box"], "iPhone's box."),
+        ([3, "sign", "says", 4], "The sign says Go."),
+        (["a", "sign", "for", 3, 1], "A sign for THE ZERO."),
+        (["only", 5], "Only $3.99."),
+    ],
+)
+def test_captions_are_written_as_people_write(words, expected):
+    texts = ["Coca-Cola,", '"ZERO"', "iPhone", "THE", "Go!", "$3.99"]
+    bare = ["coca-cola", "zero", "iphone", "the", "go", "$3.99"]
+    emitted = [Emitted(word) if isinstance(word, str) else Emitted(bare[word], word) for word in words]
+    assert written(emitted, texts) == expected
+    assert len(spell(emitted, texts)) == len(words)

@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lstmr.manifests.errors import InputError
+from lstmr.manifests.settings import load_settings
+from lstmr.model.lstm_r.cues import geometry_cues
+from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
+from lstmr.model.training.splits import divide
+from lstmr.pipeline.features.captions import encode_captions
+from lstmr.pipeline.records import Item
+from tests.model.lstm_r.made_up import features, untrained
+
+
+def answers(run, image, caption):
+    """Words as text, tokens as their index."""
+    words = [*run.lexicon.words, "<OCRUNK>"]
+    (found,) = run.encoder(image, encode_captions([caption], image.texts)).captions
+    return [[words[each] if each < len(words) else each - len(words) for each in right] for right in found]
+
+
+def test_all_matches_are_right_and_the_nearest_is_the_next_input():
+    image = features(
+        "er ew root beer root beer", corners=[(0, 0), (0, 50), (0, 99), (400, 400), (330, 400), (70, 99)]
+    )
+    expected = [["bottles"], ["of"], [2, 4], [5, 3], ["on"], ["<UNK>"], ["<OCRUNK>"], ["<END>"]]
+    assert answers(untrained("paper"), image, "Bottles of root beer on store Shelf") == expected
+
+
+def test_plus_copies_once_and_then_falls_back_on_the_vocabulary():
+    found = answers(untrained("plus"), features("beer mug"), "mug beer beer mug Shelf")
+    assert [right[0] for right in found] == [1, 0, "beer", "<OCRUNK>", "shelf", "<END>"]
+
+
+def test_a_truncated_caption_teaches_no_end():
+    run = untrained("paper", "max_words=2")
+    assert answers(run, features(""), "a sign") == [["a"], ["sign"], ["<END>"]]
+    assert answers(run, features(""), "a sign says") == [["a"], ["sign"]]
+
+
+def test_a_training_image_does_not_see_its_own_captions_in_the_lexicon():
+    def mentions(tokens, *captions):
+        return Mentions.of(tokens, encode_captions(captions, tokens))
+
+    def counted(*images):
+        return Lexicon.count([(image, []) for image in images], load_settings("plus"))
+
+    own, other = (
+        mentions(["acme", "beer", "xq"], "acme beer", "a beer"),
+        mentions(["beer"], "a beer", "a mug"),
+    )
+    ids, cues = counted(own, other).describe(["acme", "beer", "xq"], own)
+    unseen_ids, unseen_cues = counted(other).describe(["acme", "beer", "xq"], mentions([]))
+    np.testing.assert_allclose(cues, unseen_cues)
+    assert (ids > 0).tolist() == (unseen_ids > 0).tolist() == [False, True, False]
+
+
+def test_rich_offsets_do_not_depend_on_size_or_slant():
+    image = features("one two three", corners=[(10, 10), (80, 10), (10, 38)])
+    turn = 2 * np.array([[np.cos(0.5), np.sin(0.5)], [-np.sin(0.5), np.cos(0.5)]])
+    relations, cues = geometry_cues(image)
+    np.testing.assert_allclose(
+        geometry_cues(replace(image, quads=image.quads @ turn))[0], relations, atol=1e-3
+    )
+    right_left_below_above = cues[:, 4:8] > 0.5
+    assert right_left_below_above.astype(int).tolist() == [[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 0, 1]]
+
+
+def items(count, split="train"):
+    return [Item(f"{split}{number}", split, ("a sign",)) for number in range(count)]
+
+
+@pytest.mark.parametrize("name", ["val", "valid", "Validation", "dev", "val2017"])
+def test_the_usual_names_of_a_validation_split_are_known(name):
+    assert divide(items(5) + items(2, name) + items(3, "test"), 0.1) == (items(5), items(2, name), False)
+
+
+@pytest.mark.parametrize(("count", "share", "aside"), [(1, 0.1, 0), (2, 0.99, 1), (3, 0.001, 1)])
+def test_some_but_never_all_images_are_set_aside(count, share, aside):
+    training, validation, _ = divide(items(count), share)
+    assert (len(training), len(validation)) == (count - aside, aside)
+
+
+def test_an_image_stays_on_its_side_when_the_data_grows():
+    _, before, _ = divide(items(500), 0.1)
+    _, after, _ = divide(items(1000)[::-1], 0.1)
+    assert 30 < len(before) < 70
+    assert set(before) == set(after) & set(items(500))
+
+
+def test_data_without_training_captions_is_refused():
+    with pytest.raises(InputError, match="splits with captions: test"):
+        divide([Item(1, "train", (" ",)), *items(2, "test")], 0.1)

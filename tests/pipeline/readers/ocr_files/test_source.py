@@ -1,0 +1,298 @@
+import json
+import pickle
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.ocr_files.record import MAX_WORDS
+from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
+from lstmr.pipeline.records import Word
+
+SIZE = 200, 100
+QUAD = (0, 25), (100, 25), (100, 50), (0, 50)
+FLAT = [value for point in QUAD for value in point]
+VERTICES = [{"y": 25}, {"x": 100, "y": 25}, {"x": 100, "y": 50}, {"y": 50}]  # Google leaves out zeros.
+HOCR = """<html><body><div class='ocr_page' title='image "/tmp/in;1.png"; bbox 0 0 200 100'>
+<span class='ocr_line' title='bbox 0 25 100 50{}'>{}</span></div></body></html>"""
+HOCR_WORD = "<span class='ocrx_word' title='bbox 0 25 100 50; x_wconf 50'><em>A&amp;</em>é</span>"
+
+
+def own(image_id="a", **word):
+    return {"image_id": image_id, "words": [{"text": "A&é", **word}]}
+
+
+def rosetta(**box):
+    return {
+        "data": [{"image_id": "a", "ocr_tokens": ["A&é"], "ocr_info": [{"word": "A&é", "bounding_box": box}]}]
+    }
+
+
+def google(box, **page):
+    word = {"boundingBox": box, "symbols": [{"text": letter} for letter in "A&é"], "confidence": 0.5}
+    return {"fullTextAnnotation": {"pages": [{**page, "blocks": [{"paragraphs": [{"words": [word]}]}]}]}}
+
+
+def azure(box, pages=1, **page):
+    page["lines"] = [{"words": [{"text": "A&é", "boundingBox": box, "confidence": 0.5}]}]
+    return {"status": "succeeded", "analyzeResult": {"readResults": [page] * pages}}
+
+
+def textract(**geometry):
+    word = {"BlockType": "WORD", "Text": "A&é", "Confidence": 50, "Geometry": geometry}
+    return {"Blocks": [{"BlockType": "PAGE"}, word | {"BlockType": "LINE"}, word]}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        return tmp_path / name
+
+    return save
+
+
+def words(path, size=SIZE):
+    return pickle.loads(pickle.dumps(read_ocr_source(path, ["a"])["a"])).words(size)
+
+
+def texts(records):
+    return {image: [word.text for word in record.words(SIZE)] for image, record in records.items()}
+
+
+FORMATS = {
+    "own quad": (own(quad=QUAD, confidence=0.5), 0.5),
+    "own box at twice the size": (own(box=[0, 50, 200, 100]) | {"width": 400, "height": 200}, None),
+    "rosetta": (rosetta(top_left_x=0, top_left_y=0.25, width=0.5, height=0.25, rotation=0), None),
+    "rosetta 0.1": (rosetta(topLeftX="0", topLeftY="0.25", width="0.5", height="0.25"), None),
+    "google": ({"responses": [google({"vertices": VERTICES}, width=200, height=100)]}, 0.5),
+    "google pdf": (
+        google(
+            {
+                "normalizedVertices": [
+                    {k: v / {"x": 200, "y": 100}[k] for k, v in each.items()} for each in VERTICES
+                ]
+            },
+            width=50,
+            height=25,
+        ),
+        0.5,
+    ),
+    "google python": (
+        {
+            "text_annotations": [
+                {"description": "all"},
+                {"description": "A&é", "bounding_poly": {"vertices": VERTICES}},
+            ]
+        },
+        None,
+    ),
+    "azure": (azure(FLAT, width=200, height=100, unit="pixel"), 0.5),
+    "azure inches": (azure([0, 1, 4.25, 1, 4.25, 2, 0, 2], width=8.5, height=4, unit="inch"), 0.5),
+    "azure 4": (
+        {
+            "metadata": {"width": 200, "height": 100},
+            "readResult": {
+                "blocks": [
+                    {
+                        "lines": [
+                            {
+                                "words": [
+                                    {"text": "A&é", "boundingPolygon": [{"x": x, "y": y} for x, y in QUAD]}
+                                ]
+                            }
+                        ]
+                    }
+                ]
+            },
+        },
+        None,
+    ),
+    "azure documents": (
+        {
+            "analyzeResult": {
+                "pages": [
+                    {
+                        "width": 200,
+                        "height": 100,
+                        "unit": "pixel",
+                        "words": [{"content": "A&é", "polygon": FLAT}],
+                        "lines": [{}],
+                    }
+                ]
+            }
+        },
+        None,
+    ),
+    "textract": (textract(Polygon=[{"X": x / 200, "Y": y / 100} for x, y in QUAD]), 0.5),
+    "textract box": (textract(BoundingBox={"Left": 0, "Top": 0.25, "Width": 0.5, "Height": 0.25}), 0.5),
+    "hocr": (HOCR.format("", HOCR_WORD), 0.5),
+    "hocr lines": (HOCR.format("", "A&amp;é<br>"), None),
+    "icdar": ("\ufeff1,1,2,1,2,2,1,2,###\r\n0,25,100,25,100,50,0,50,A&é\r\n\r\n", None),
+    "icdar from a spreadsheet": ("0;25;1.0E+02;25;100;50;0;50;A&é\n;;;;;;;;", None),
+    "icdar 2013": ('0 25 100 50 "A&é"', None),
+    "icdar mlt": ("0,25,100,25,100,50,0,50,Latin,A&é\n1,1,2,1,2,2,1,2,None,###", None),
+    "paddle": (
+        "images\\a.jpg\t" + json.dumps([{"transcription": text, "points": QUAD} for text in ("###", "A&é")]),
+        None,
+    ),
+    "paddle polygon": (
+        "a.jpg\t" + json.dumps([{"transcription": "A&é", "points": [QUAD[0], (50, 30), *QUAD[1:], (5, 40)]}]),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_word(save, name):
+    content, confidence = FORMATS[name]
+    assert words(save("result.txt", content)) == [Word("A&é", confidence, QUAD)]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "count", "first"),
+    [
+        ("gcv/test_gcv_response.json", (1279, 932), 332, ("FOR", 61, 35)),
+        ("textract/test-response.json", (1000, 1000), 53, ("Applicant", 30, 31)),
+        ("azure/testdata.jpg.ocr.json", None, 44, ("Lorem", 370, 398)),
+        ("hocr/tess.hocr", (1244, 1754), 503, ("1", 235, 265)),
+    ],
+)
+def test_real_output(shared, name, size, count, first):
+    found = words(shared / "ocr_formats" / name, size)
+    assert len(found) == count
+    assert (found[0].text, *map(round, found[0].quad[0])) == first
+    assert all(0 <= word.confidence <= 1 for word in found if word.confidence is not None)
+
+
+def test_real_icdar_truth_and_rosetta_tokens(shared):
+    records = read_ocr_source(
+        shared / "icdar2015/gt", [path.stem for path in shared.glob("icdar2015/images/*")]
+    )
+    assert len(records) == 100
+    assert records["img_107"].words(None)[0] == Word(
+        "@B1", None, ((614, 159), (646, 159), (645, 173), (606, 176))
+    )
+    found = {word.text for record in records.values() for word in record.words(None)}
+    assert "Beanstro," in found
+    assert "###" not in found
+    tokens = read_ocr_source(shared / "textcaps_small/rosetta_tokens.json", ["cd75fd55f7a10830"])
+    assert tokens["cd75fd55f7a10830"].words(None) == [Word("orona"), Word("Extra")]
+
+
+def test_hocr_of_the_installed_tesseract_starts_turned_text_at_its_own_top_left(tmp_path):
+    image = Image.new("L", (900, 400), "white")
+    text = "The quick brown fox jumps\nover the lazy dog and then\n"
+    text += "runs along the river bank\nuntil the evening comes"
+    ImageDraw.Draw(image).text((40, 40), text, font=ImageFont.load_default(60), spacing=20)
+    image.rotate(90, expand=True).save(tmp_path / "in.png")
+    command = [
+        "tesseract",
+        tmp_path / "in.png",
+        tmp_path / "a",
+        "--psm",
+        "1",
+        "-c",
+        "hocr_char_boxes=1",
+        "hocr",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    word = next(word for word in words(tmp_path / "a.hocr", None) if word.text == "quick")
+    top_left, top_right, _, bottom_left = np.array(word.quad)
+    assert np.sign(top_right - top_left).tolist() == [0, -1]  # It reads upwards.
+    assert np.sign(bottom_left - top_left).tolist() == [1, 0]
+
+
+def test_a_folder_with_one_file_an_image(save, tmp_path):
+    for name in [
+        "gt_a.txt",
+        "gt_gt_b.txt",
+        "gt_c.TXT",
+        "d.1.jpg.ocr.json",
+        "x/gt_e.txt",
+        "0042.txt",
+        "._a.txt",
+    ]:
+        save(name, f"1,1,2,1,2,2,1,2,{name}" if "json" not in name else {"words": [name]})
+    save("blank.txt", "")
+    save("blank2.json", {})
+    save("unrelated.json", "{")
+    assert texts(
+        read_ocr_source(tmp_path, ["a", "gt_b", "gt_c", "d.1", "x/e", "42", "blank", "blank2", "z"])
+    ) == {
+        "a": ["gt_a.txt"],
+        "gt_b": ["gt_gt_b.txt"],
+        "gt_c": ["gt_c.TXT"],
+        "d.1": ["d.1.jpg.ocr.json"],
+        "x/e": ["x/gt_e.txt"],
+        "42": ["0042.txt"],
+        "blank": [],
+        "blank2": [],
+    }
+
+
+def test_a_folder_of_files_with_many_images_each(save, tmp_path):
+    save("train.json", {"data": [{"image_id": 7, "ocr_tokens": ["x"]}, {"image_id": "08", "ocr_tokens": []}]})
+    save("Label.txt", 'photos/b.jpg\t[{"transcription": "y", "points": []}]')
+    save("fileState.txt", "photos/b.jpg\t1")
+    assert texts(read_ocr_source(tmp_path, ["7", "8", "b"])) == {"7": ["x"], "8": [], "b": ["y"]}
+
+
+def test_one_page_goes_to_the_image_that_it_names(save):
+    page = HOCR.format("", HOCR_WORD)
+    assert list(read_ocr_source(save("b.png.hocr", page), ["a", "b"])) == ["b"]
+    assert list(read_ocr_source(save("out.hocr", page), ["a", "in;1"])) == ["in;1"]
+    with pytest.raises(InputError, match="matches no image"):
+        read_ocr_source(save("out.hocr", page), ["a", "b"])
+
+
+def test_a_digest_depends_on_its_own_record_alone(save):
+    before = read_ocr_source(save("1.json", [own("a", box=[1, 2, 3, 4]), own("b", box=[1, 2, 3, 4])]), "ab")
+    after = read_ocr_source(save("2.json", [own("b", box=[1, 2, 3, 5]), own("a", box=[1.0, 2, 3, 4])]), "ab")
+    assert before["a"].digest == after["a"].digest
+    assert before["b"].digest != after["b"].digest
+
+
+def test_fractions_need_a_size(save):
+    with pytest.raises(InputError, match="size is unknown"):
+        words(save("a.json", FORMATS["rosetta"][0]), None)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (own("other"), "matches no image: it has other, .* like a"),
+        ([own("b"), own("c")], "matches no image: it has b, c"),
+        ([own(), own(confidence=1)], "row 1 and .*row 2 give image a different words"),
+        ([own(), {"words": []}], 'row 2: no "image_id"'),
+        (own(box=[0, float("nan"), 1, 1]), 'box of "A&é" .* finite'),
+        (own(box=[0, "left", 1, 1]), 'box of "A&é" .* finite'),
+        (own(box=[0, None, 1, 1]), 'box of "A&é" .* finite'),
+        (own(quad=[[0, 0], [1, 1]]), "four corners"),
+        (own(box=[0, 1]), "x1, y1, x2, y2"),
+        (own(confidence=87), "from 0 to 1"),
+        (own(box=[1, 2, 3, 4]) | {"width": 100, "height": 200}, "100×200, but upright it is 200×100"),
+        ({"image_id": "a", "words": "STOP"}, "must be a list"),
+        ({"image_id": "a", "words": [{"word": "STOP"}]}, "'text' is missing"),
+        ({"image_id": "a", "words": ["x"] * (MAX_WORDS + 1)}, "limit of 20,000"),
+        ("1,1,2,1,2,2,1,2,###\n" + "1,1,2,1,2,2,1,2,x\n" * (MAX_WORDS + 5), "limit of 20,000"),
+        ({"data": [{"image_id": "a", "ocr_tokens": ["x", "y"], "ocr_info": [{}]}]}, "must pair up"),
+        (rosetta(top_left_x=10, top_left_y=20, width=30, height=10), "look like pixels"),
+        ({"responses": [{"error": {"message": "Bad image data."}}]}, "Bad image data"),
+        ({"status": "running", "createdDateTime": "2021"}, '"running"'),
+        (azure(FLAT, pages=2, width=200, height=100), "2 pages"),
+        (HOCR.format("", HOCR_WORD)[:-30], "middle of a page"),
+        ("1,1,2,1,2,2,1,2,x\n1,1,2,1,2,nan,1,2,y", "line 2: expected"),
+        ("nan,1,2,1,2,2,1,2,x", "line 1: expected"),
+        ("a.jpg\t[{", "line 1 is not valid JSON"),
+        ("Just text", "none of the OCR formats"),
+        ({"results": []}, "none of the OCR formats"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_errors_name_the_file_and_the_cause(save, content, message):
+    with pytest.raises(InputError, match=f"result.txt.*{message}"):
+        words(save("result.txt", content))

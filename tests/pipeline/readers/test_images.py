@@ -1,0 +1,111 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.images import image_size, open_image, upright
+
+SHADES = np.kron([[0, 60, 120], [180, 220, 255]], np.ones((16, 16))).astype(np.uint8)
+GREY = Image.fromarray(SHADES)
+RGB = Image.fromarray(np.dstack([SHADES, SHADES[::-1], SHADES[:, ::-1]]))
+DEEP = SHADES.astype(np.uint16) * 257
+
+
+def assert_same(found, expected):
+    assert (found.mode, found.size) == ("RGB", expected.size)
+    assert np.abs(np.asarray(found, int) - np.asarray(expected.convert("RGB"))).mean() < 4
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "stored", "expected"),
+    [
+        ("grey.JPG", "JPEG", GREY, GREY),
+        ("16.png", "PNG", Image.fromarray(DEEP), GREY),
+        ("16.tif", "TIFF", Image.fromarray(DEEP.astype(">u2")), GREY),
+        ("16.pgm", "PPM", Image.fromarray(DEEP), GREY),
+        ("float.tif", "TIFF", Image.fromarray(SHADES / np.float32(255)), GREY),
+        ("cmyk.jpg", "JPEG", RGB.convert("CMYK"), RGB),
+        ("palette.png", "PNG", RGB.quantize(), RGB),
+        ("palette.gif", "GIF", RGB.quantize(), RGB),
+        ("café menu.webp", "WEBP", RGB, RGB),
+        ("really png.jpg", "PNG", RGB, RGB),
+        ("dot.png", "PNG", Image.new("1", (1, 1), 1), Image.new("L", (1, 1), 255)),
+    ],
+)
+def test_every_kind_gives_the_same_pixels(tmp_path, name, kind, stored, expected):
+    stored.save(tmp_path / name, kind, quality=100 if kind != "TIFF" else None, lossless=True)
+    assert_same(open_image(tmp_path / name), expected)
+    assert image_size(tmp_path / name) == expected.size
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(("ink", "paper"), [(0, 255), (255, 0)])
+def test_lettering_on_a_transparent_ground_stays_visible(tmp_path, mode, ink, paper):
+    picture = Image.new("RGBA", (2, 1), (ink, ink, ink, 0))
+    picture.putpixel((0, 0), (ink, ink, ink, 255))
+    (picture.quantize() if mode == "P" else picture.convert(mode)).save(tmp_path / "a.png")
+    assert np.asarray(open_image(tmp_path / "a.png"))[0, :, 0].tolist() == [ink, paper]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_turns_pixels_and_size_once(tmp_path, suffix, orientation):
+    stored, path = GREY.convert("RGB"), tmp_path / f"a.{suffix}"
+    stored.getexif()[0x0112] = orientation
+    stored.save(path, exif=stored.getexif())
+    expected = ImageOps.exif_transpose(stored)
+    assert_same(open_image(path), expected)
+    assert_same(upright(open_image(path)), expected)
+    assert image_size(path) == expected.size
+    with Image.open(path) as opened:
+        assert_same(upright(opened), expected)
+        assert_same(upright(opened), expected)
+
+
+def test_broken_exif_is_no_reason_to_lose_the_picture(tmp_path):
+    GREY.save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
+    assert_same(open_image(tmp_path / "a.png"), GREY)
+
+
+@pytest.mark.parametrize("rotation", [90, 180, 270])
+def test_rotation_is_counter_clockwise(tmp_path, rotation):
+    GREY.save(tmp_path / "a.png")
+    expected = Image.fromarray(np.rot90(SHADES, rotation // 90))
+    assert_same(open_image(tmp_path / "a.png", rotation), expected)
+    assert image_size(tmp_path / "a.png", rotation) == expected.size
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "gif", "bmp"])
+def test_a_truncated_file_is_refused(tmp_path, suffix):
+    path = tmp_path / f"cut.{suffix}"
+    Image.effect_noise((200, 200), 60).save(path)
+    path.write_bytes(path.read_bytes()[:9000])
+    with pytest.raises(InputError, match=rf"cut\.{suffix}: .*truncated"):
+        open_image(path)
+
+
+@pytest.mark.parametrize("read", [open_image, image_size])
+def test_what_is_no_image_is_named_with_the_cause(tmp_path, read):
+    (tmp_path / "page.jpg").write_text("<html>Not found</html>")
+    (tmp_path / "empty.jpg").touch()
+    (tmp_path / "folder.jpg").mkdir()
+    causes = {"page": "not an image", "empty": "not an image", "folder": "cannot be read", "gone": "no such"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}.jpg: {cause}"):
+            read(tmp_path / f"{name}.jpg")
+
+
+@pytest.mark.parametrize("read", [open_image, image_size])
+@pytest.mark.parametrize("side", [11_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, read, side):
+    path = tmp_path / "huge.png"
+    GREY.save(path)
+    data = bytearray(path.read_bytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="limit of 120,000,000 pixels"):
+        read(path)
