@@ -36,7 +36,7 @@ class Detr(ObjectEngine):
         int8: bool = True  # On a CPU, run the backbone in 8-bit integers.
 
     def missing(self) -> str | None:
-        modules = ["huggingface_hub", "openvino", "timm", "torch", "transformers"]
+        modules = ["huggingface_hub", "onnxscript", "openvino", "timm", "torch", "transformers"]
         return lacking(modules, f"pip install {' '.join(modules)}")
 
     def recipe(self) -> dict[str, Any]:

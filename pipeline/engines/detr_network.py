@@ -78,17 +78,20 @@ def convert(folder: Path, target: Path, int8: bool) -> None:
 
     from lstmr.pipeline.engines.int8 import quantise
 
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8)
-        traced = torch.jit.trace(Network(folder), example, check_trace=False)
-        model = openvino.convert_model(
-            traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
-        )
-    del traced
-    if int8:
-        quantise(model)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        written = Path(scratch) / target.name
+    with tempfile.TemporaryDirectory(dir=target.parent) as name:
+        exported, written = Path(name) / "detr.onnx", Path(name) / target.name
+        _export(Network(folder), exported)
+        model = openvino.convert_model(exported, input=[1, -1, -1, 3])
+        if int8:
+            quantise(model)
         openvino.save_model(model, written, compress_to_fp16=False)
         publish(written.with_suffix(".bin"), target.with_suffix(".bin"))
         publish(written, target)
+
+
+def _export(network: Network, target: Path) -> None:
+    """By way of ONNX: OpenVINO cannot read DETR's torch.export program with free height and width."""
+    example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8)
+    free = torch.export.Dim.DYNAMIC
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(network, (example,), target, dynamic_shapes=[{1: free, 2: free}], verbose=False)
