@@ -52,7 +52,7 @@ def timed_task(task: Task) -> float:
 
 def stage_seconds(work: Path, scratch: Path) -> dict[str, float]:
     """Each phase again in a new worker: loading FastText, reading parents, computing and writing."""
-    inventory = Inventory(work, read_manifest(work), "default")
+    inventory = Inventory.of(work, read_manifest(work), "default")
     seconds = {}
     with get_context("spawn").Pool(1) as worker:
         for phase in inventory.phases:
@@ -61,7 +61,7 @@ def stage_seconds(work: Path, scratch: Path) -> dict[str, float]:
             folders, rows = {name: scratch / name for name in stored}, inventory.rows(phase)
             inventory.plan.found |= stored
             tasks = [
-                Task(phase, folders, "model", "cpu", rows[start : start + SHARD_SIZE])
+                Task(phase, folders, "cpu", rows[start : start + SHARD_SIZE])
                 for start in range(0, len(rows), SHARD_SIZE)
             ]
             seconds[", ".join(stored)] = sum(worker.imap(timed_task, tasks))

@@ -8,8 +8,6 @@ import click
 from lstmr.cli.common import json_option, print_json, print_table, variant_option, work_argument
 from lstmr.manifests.errors import counted
 
-OBJECTS_SHOWN = 10
-
 
 @click.command()
 @work_argument
@@ -43,7 +41,6 @@ def status(work: Path, as_json: bool) -> None:
 @json_option
 def show(work: Path, image_id: str, variant: str, plot: Path | None, as_json: bool) -> None:
     """Show all that is stored for one image."""
-    from lstmr.pipeline.prepared.describe import describe
     from lstmr.pipeline.prepared.variant import Variant
 
     prepared = Variant(work, variant)
@@ -57,35 +54,20 @@ def show(work: Path, image_id: str, variant: str, plot: Path | None, as_json: bo
         plots.plot(
             prepared.picture(item), prepared.size(item), prepared.words(item), prepared.regions(item)
         ).save(plot)
-    stored = describe(prepared, item)
+    view = prepared.view(item)
     if as_json:
-        return print_json(stored)
-    size = f"{stored['width']}×{stored['height']}" if stored["width"] else "size unknown"
-    click.echo(f"{item.id} ({item.split}, {size}) {item.path or ''}")
-    tokens = (
-        [n, t["text"], _rounded(t["confidence"]), _corners(t["quad"])] for n, t in enumerate(stored["ocr"])
-    )
-    print_table(["token", "text", "confidence", "corners"], tokens)
-    objects = sorted(stored["objects"], key=lambda each: -(each["score"] or 0))[:OBJECTS_SHOWN]
-    boxes = (
-        [o["label"], _rounded(o["score"]), _corners(o["box"] and [o["box"][:2], o["box"][2:]])]
-        for o in objects
-    )
-    print_table([f"object ({len(objects)} of {len(stored['objects'])})", "score", "box"], boxes)
-    for caption in stored["captions"]:
-        click.echo(
-            " ".join(w["word"] + (str(w["ocr_matches"]) if w["type"] == "ocr" else "") for w in caption)
-        )
-    if stored["captions"]:
-        click.echo("word[n] is copied from token n; word[] is text that the OCR missed.")
+        return print_json(view.values)
+    for block in view.text:
+        if isinstance(block, str):
+            click.echo(block)
+        else:
+            print_table(block[0], ([_cell(value) for value in row] for row in block[1:]))
 
 
-def _rounded(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
-
-
-def _corners(points: list[list[float]] | None) -> str | None:
-    return " ".join(f"{x:.0f},{y:.0f}" for x, y in points) if points else None
+def _cell(value: object) -> object:
+    if isinstance(value, tuple):  # Of points.
+        return " ".join(f"{x:.0f},{y:.0f}" for x, y in value)
+    return f"{value:.2f}" if isinstance(value, float) else value
 
 
 @click.command()

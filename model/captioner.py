@@ -10,17 +10,17 @@ from typing import Literal, Self, overload
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.model.run import Run
+from lstmr.model.run import WANTED, Run
 from lstmr.model.writing import Emitted, plain, spell, written
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.execution.extract import Extractor
 from lstmr.pipeline.execution.tasks import GPU_BATCH
+from lstmr.pipeline.features.codec import unpack_features, unpack_words
 from lstmr.pipeline.readers.folders import walk
 from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.names import without_image_suffix
 from lstmr.pipeline.records import Quad, Regions, Word
 from lstmr.pipeline.stages.base import Sample
-from lstmr.pipeline.store.codec import unpack_words
 
 log = logging.getLogger(__name__)
 Source = str | PathLike[str] | Image
@@ -63,7 +63,8 @@ class Captioner:
         """Load the network and the engines that it was trained on; `ocr` names other OCR engines."""
         loaded = Run.load(Path(run), device)
         return cls(
-            loaded, Extractor(Path(run), resolve_device(device), [ocr] if isinstance(ocr, str) else ocr)
+            loaded,
+            Extractor(Path(run), WANTED, resolve_device(device), [ocr] if isinstance(ocr, str) else ocr),
         )
 
     @overload
@@ -117,7 +118,8 @@ class Captioner:
                     if on_error is None:
                         raise
                     on_error(error)
-            features = self._extractor.features([sample for _, sample in batch]) if batch else []
+            self._extractor.compute([sample for _, sample in batch])
+            features = [unpack_features(s.records, s.size, self._extractor.layout) for _, s in batch]
             for (source, sample), seen, words in zip(
                 batch, features, self._run.caption(features), strict=True
             ):

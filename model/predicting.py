@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lstmr.model.run import Run
+from lstmr.model.run import WANTED, Run
 from lstmr.model.writing import Emitted, plain, written
 from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant
@@ -24,7 +24,7 @@ def items_of(run: Run, variant: Variant, split: str) -> list[Item]:
 def open_variant(run: Run, work: Path | str, name: str | None = None) -> Variant:
     """The variant to caption with a run, by default the one of the name that it was trained on."""
     variant = Variant(Path(work), name or run.variant)
-    variant.fit_to(run.folder)
+    variant.fit_to(run.folder, WANTED)
     return variant
 
 

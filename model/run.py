@@ -25,10 +25,13 @@ from lstmr.model.lstm_r.lexicon import Lexicon, spelling
 from lstmr.model.lstm_r.network import Network
 from lstmr.model.writing import DANGLING, Emitted
 from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.features.codec import FEATURE_STAGES
 from lstmr.pipeline.files import replacing, write_json
 from lstmr.pipeline.records import Features, Layout
+from lstmr.pipeline.stages.base import Wanted
 
 FORMAT = 1
+WANTED: Wanted = {name: {} for name in (*FEATURE_STAGES, "captions")}
 DESCRIPTION = "run.json"
 LEXICON = "lexicon.json"
 WEIGHTS = "weights.safetensors"

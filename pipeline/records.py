@@ -13,6 +13,7 @@ VALIDATION = ("val", "valid", "validation", "dev", "eval")
 Point = tuple[float, float]
 Quad = tuple[Point, Point, Point, Point]
 Size = tuple[int, int]  # width, height
+Record = dict[str, np.ndarray]  # Records of one stage differ only in the length of each array's first axis.
 
 
 class Word(NamedTuple):
@@ -75,10 +76,11 @@ class Regions:
 class Layout:
     """Which features a variant has, and their sizes. A size of 0 means absent."""
 
-    object_dim: int
-    appearance_dim: int
-    fasttext_dim: int
-    boxes: bool  # Whether any token has a box.
+    object_dim: int = 0
+    appearance_dim: int = 0
+    fasttext_dim: int = 0
+    boxes: bool = False  # Whether any token has a box.
+    objects_are_words: bool = False  # Whether they are the word vectors of class names.
 
     def absent(self) -> list[str]:
         parts = {

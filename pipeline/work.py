@@ -18,7 +18,7 @@ from lstmr.manifests.schema import DEFAULT_VARIANT, FORMAT, EngineSpec, Manifest
 from lstmr.manifests.validation import read_yaml
 from lstmr.pipeline.files import replacing
 from lstmr.pipeline.readers.dataset import read_dataset
-from lstmr.pipeline.stages.graph import Engines
+from lstmr.pipeline.stages.choices import Engines
 
 log = logging.getLogger(__name__)
 MANIFEST = "manifest.yaml"

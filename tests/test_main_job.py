@@ -14,6 +14,7 @@ from lstmr.pipeline.engines.detr import Detr
 from lstmr.pipeline.execution.extract import Extractor
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.tasks import Task, run_task
+from lstmr.pipeline.features.codec import FEATURE_STAGES, unpack_features
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.signs import write_signs
 from lstmr.pipeline.work import read_manifest
@@ -62,12 +63,12 @@ def test_prepare_computes_each_picture_once_and_lists_the_broken_one(job):
 
 def test_objects_and_ocr_boxes_share_one_pass(job, tmp_path, monkeypatch):
     work = job[0] / "work"
-    inventory = Inventory(work, read_manifest(work), "default")
+    inventory = Inventory.of(work, read_manifest(work), "default")
     phase, passes, detect = inventory.phases[-1], [], Detr.detect
     inventory.plan.found |= {stage.name: [None] * 9 for stage in phase}
     monkeypatch.setattr(Detr, "detect", lambda self, *inputs: passes.append(1) or detect(self, *inputs))
     folders = {stage.name: tmp_path / stage.name for stage in phase}
-    assert run_task(Task(phase, folders, "one pass", "cpu", inventory.rows(phase)[:1]), threads=1) == {}
+    assert run_task(Task(phase, folders, "cpu", inventory.rows(phase)[:1]), threads=1) == {}
     assert (len(passes), len(list(tmp_path.glob("*/*.h5")))) == (1, 2)
 
 
@@ -82,12 +83,11 @@ def test_predictions_keep_the_ids_type_and_can_be_scored(job):
 
 
 def test_a_new_image_gets_the_features_that_the_shards_hold(job):
-    variant, extractor = Variant(job[0] / "work"), Extractor(job[0] / "work/runs/first", "cpu")
+    variant = Variant(job[0] / "work")
+    extractor = Extractor(job[0] / "work/runs/first", {name: {} for name in FEATURE_STAGES}, "cpu")
     item = variant.item(1)
-    (fresh,), stored = (
-        extractor.features([extractor.sample(item.path, "new", (), {})]),
-        variant.features(item),
-    )
+    extractor.compute([sample := extractor.sample(item.path, "new", (), {})])
+    fresh, stored = unpack_features(sample.records, sample.size, variant.layout), variant.features(item)
     assert fresh.texts == stored.texts != []
     for name in ("quads", "phoc", "relations", "fasttext", "appearance"):
         np.testing.assert_allclose(getattr(fresh, name), getattr(stored, name), rtol=0.02, atol=0.02)

@@ -165,7 +165,7 @@ def _create(model: runs.Run, data: Variant, overwrite: bool) -> None:
             (model.folder / name).unlink(missing_ok=True)
         shutil.rmtree(model.folder)
     model.folder.mkdir(exist_ok=True)
-    data.save_recipe(model.folder)
+    data.save_recipe(model.folder, runs.WANTED)
     model.save_description()
 
 

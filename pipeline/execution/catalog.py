@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline.files import hash_bytes, hash_file, hash_value
+from lstmr.pipeline.memo import Memo, stamp, tree_stamps
 from lstmr.pipeline.progress import progress_bar
 from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.dataset import read_dataset
@@ -17,9 +18,8 @@ from lstmr.pipeline.readers.images import image_size
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
 from lstmr.pipeline.records import Item, Size
-from lstmr.pipeline.stages import base as stages
-from lstmr.pipeline.stages.graph import Engines
-from lstmr.pipeline.store.memo import Memo, stamp, tree_stamps
+from lstmr.pipeline.stages.base import CAPTION_TEXT, CLASS_NAMES, FILE, IMAGE, MMF_FILES
+from lstmr.pipeline.stages.choices import Engines
 
 log = logging.getLogger(__name__)
 SAVE_EVERY_SECONDS = 20
@@ -27,6 +27,10 @@ SAVE_EVERY_SECONDS = 20
 
 def _digest(*values: object) -> str:
     return hash_bytes(ascii(values).encode())
+
+
+def pixel_digest(item: Item) -> str:
+    return _digest(hash_file(str(item.path)), item.rotation)
 
 
 def read_items(manifest: Manifest, work: Path) -> list[Item]:
@@ -44,40 +48,11 @@ def read_items(manifest: Manifest, work: Path) -> list[Item]:
 
 
 class Catalog:
-    def __init__(self, work: Path, manifest: Manifest, engines: Engines) -> None:
-        self.work = work
-        self.items = read_items(manifest, work)
+    def __init__(
+        self, items: list[Item], sizes: list[Size | None], columns: dict[str, list[str | None]]
+    ) -> None:
+        self.items, self.sizes, self.columns = items, sizes, columns
         self.failed: dict[int, str] = {}  # By row.
-        self.sizes: list[Size | None] = [
-            (item.width, item.height) if item.width and item.height else None for item in self.items
-        ]
-        self._ids = [str(item.id) for item in self.items]
-        self._ocr_files = engines.ocr_files(work)
-        self._ocr_records: dict[str, dict[str, OcrRecord]] = {}
-        engines.check_pixels(self.items)
-        ocr_digests = {name: self._ocr_digests(name) for name in self._ocr_files}
-        if len(ocr_digests) == len(engines.ocr):
-            self._mention_uncovered(list(ocr_digests.values()))
-        pixels = self._read_pixels()
-        self._take_sizes_from(ocr_digests)
-        self.columns: dict[str, list[str | None]] = {
-            stages.IMAGE: [
-                pixels.get(row) or _digest(image_id, self.sizes[row])
-                for row, image_id in enumerate(self._ids)
-            ],
-            stages.CAPTION_TEXT: [_digest(str(item.id), item.captions) for item in self.items],
-        }
-        for name, digests in ocr_digests.items():
-            self.columns[stages.file_column(name)] = [
-                _digest(image_id, digests[image_id][0] if image_id in digests else None, size)
-                for image_id, size in zip(self._ids, self.sizes, strict=True)
-            ]
-        if engines.objects.engine == "labels":
-            self.columns[stages.CLASS_NAMES] = [_digest(str(item.id), item.labels) for item in self.items]
-        elif engines.objects.engine == "mmf":
-            self.columns[stages.MMF_FILES] = list(self._mmf_digests(MmfFeatures(engines.objects, work)))
-        for row, reason in list(self.failed.items()):
-            self.fail(row, reason)
 
     def fail(self, row: int, reason: str) -> None:
         """Take an image out of the rest of this run."""
@@ -87,6 +62,49 @@ class Catalog:
 
     def failures(self) -> list[dict[str, Any]]:
         return [{"image_id": self.items[row].id, "reason": why} for row, why in sorted(self.failed.items())]
+
+    def ocr_files(self, inputs: Collection[str]) -> dict[str, dict[str, OcrRecord]]:
+        """The records of the OCR files among these inputs, by source and image id."""
+        return {}
+
+
+class ManifestCatalog(Catalog):
+    def __init__(self, work: Path, manifest: Manifest, engines: Engines, inputs: Collection[str]) -> None:
+        """`inputs` names what the stages read."""
+        items = read_items(manifest, work)
+        sizes = [(item.width, item.height) if item.width and item.height else None for item in items]
+        super().__init__(items, sizes, {})
+        self.work = work
+        self._ids = [str(item.id) for item in self.items]
+        self._ocr_files = engines.ocr_files(work)
+        self._ocr_records: dict[str, dict[str, OcrRecord]] = {}
+        engines.check_pixels(self.items)
+        ocr_digests = {name: self._ocr_digests(name) for name in self._ocr_files}
+        if len(ocr_digests) == len(engines.ocr):
+            self._mention_uncovered(list(ocr_digests.values()))
+        pixels = self._read_pixels()
+        self._take_sizes_from(ocr_digests)
+        self.columns = {
+            IMAGE: [
+                pixels.get(row) or _digest(image_id, self.sizes[row])
+                for row, image_id in enumerate(self._ids)
+            ],
+            CAPTION_TEXT: [_digest(str(item.id), item.captions) for item in self.items],
+        }
+        for name, digests in ocr_digests.items():
+            self.columns[FILE + name] = [
+                _digest(image_id, digests[image_id][0] if image_id in digests else None, size)
+                for image_id, size in zip(self._ids, self.sizes, strict=True)
+            ]
+        if CLASS_NAMES in inputs:
+            self.columns[CLASS_NAMES] = [_digest(str(item.id), item.labels) for item in self.items]
+        if MMF_FILES in inputs:
+            self.columns[MMF_FILES] = list(self._mmf_digests(MmfFeatures(engines.objects, work)))
+        for row, reason in list(self.failed.items()):
+            self.fail(row, reason)
+
+    def ocr_files(self, inputs: Collection[str]) -> dict[str, dict[str, OcrRecord]]:
+        return {source: self.ocr_records(source) for source in self._ocr_files if FILE + source in inputs}
 
     def ocr_records(self, source: str) -> dict[str, OcrRecord]:
         if source not in self._ocr_records:
@@ -153,10 +171,9 @@ class Catalog:
 
     def _inspect_all(self, unknown: list[tuple[int, str, str]], memo: Memo) -> dict[int, Any]:
         def inspect(row: int, path: str, _state: str) -> tuple[str, int, int] | None:
-            rotation = self.items[row].rotation
             try:
-                size = image_size(path, rotation)
-                return _digest(hash_file(path), rotation), *size
+                size = image_size(path, self.items[row].rotation)
+                return pixel_digest(self.items[row]), *size
             except (InputError, OSError) as error:
                 self.failed[row] = str(error)
                 return None

@@ -3,47 +3,50 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dask.system import CPU_COUNT
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.manifests.schema import EngineSpec
+from lstmr.manifests.schema import DEFAULT_VARIANT, EngineSpec, Manifest
+from lstmr.pipeline.execution.planner import build_nodes
 from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
-from lstmr.pipeline.records import Features, Item
-from lstmr.pipeline.stages.base import Sample, Stage
-from lstmr.pipeline.stages.graph import Engines, build_phases, kind, uses_word_vectors
-from lstmr.pipeline.store.codec import unpack_features
+from lstmr.pipeline.records import Item, Layout
+from lstmr.pipeline.stages.base import CLASS_NAMES, FILE, Sample, Wanted
+from lstmr.pipeline.stages.choices import Choices, Engines
+from lstmr.pipeline.stages.registry import build_on_demand, build_stages, declared, in_phases
 from lstmr.pipeline.store.recipe import Recipe, differences
+from lstmr.pipeline.store.snapshot import Node
 
 log = logging.getLogger(__name__)
 OcrFiles = dict[str, dict[str, OcrRecord]]  # By source and image id.
 
 
 class Extractor:
-    def __init__(self, run: Path, device: str, ocr: Sequence[str] = ()) -> None:
-        """`ocr` replaces the engines that the run was trained on."""
-        recipe = Recipe.load(run)
-        self.layout, base = recipe.layout, recipe.base(run)
-        engines = Engines.parse(recipe.engines, run)
-        if ocr:
-            engines.ocr = {str(number): _as_typed(text) for number, text in enumerate(ocr)}
-        self.takes_labels = engines.objects.engine == "labels" and bool(self.layout.object_dim)
-        self._files = engines.ocr_files(base)
-        self._only_files = len(self._files) == len(engines.ocr)
-        phases = [p for p in build_phases(engines, base) if recipe.word_vectors or not uses_word_vectors(p)]
-        self._stages = [stage for phase in phases for stage in phase if stage.name != "captions"]
-        for stage in self._stages:
-            if stage.slow and not (ocr and kind(stage.name) == "ocr"):
-                _check_unchanged(stage, recipe, run)
+    def __init__(self, run: Path | None, wanted: Wanted, device: str, ocr: Sequence[str] = ()) -> None:
+        """Without a run, the default engines are used. `ocr` replaces the OCR engines."""
+        choices = Choices(Engines.of(Manifest(), DEFAULT_VARIANT), Path.cwd())
+        self.layout, trained = Layout(), {}
+        if run:
+            recipe = Recipe.load(run)
+            vectors = recipe.find_word_vectors(run) if recipe.word_vectors else None
+            choices = Choices(Engines.parse(recipe.engines, run), recipe.base(run), vectors)
+            self.layout, trained = recipe.layout, recipe.settings
+        if ocr:  # Under names that no manifest can give, so that they are not compared with the run's.
+            choices.engines.ocr = {f"#{number}": _as_typed(text) for number, text in enumerate(ocr)}
+        phases = in_phases(build_stages(choices, wanted) + build_on_demand(wanted, choices.base))
+        self._stages = [stage for phase in phases for stage in phase]
+        for name, node in build_nodes(self._stages).items():
+            _check_unchanged(node, trained.get(name, node.settings), run)
+        inputs = {name for stage in self._stages for name in stage.inputs}
+        self.takes_labels = CLASS_NAMES in inputs and self.layout.objects_are_words
+        files = choices.engines.ocr_files(choices.base)
+        self._files = {source: path for source, path in files.items() if FILE + source in inputs}
+        self._only_files = len(self._files) == len(choices.engines.ocr)
         for phase in phases:
-            if uses_word_vectors(phase):
-                model = recipe.load_word_vectors(run)
-                for stage in phase:
-                    stage.model = model
-            else:
-                phase[0].load(device, CPU_COUNT)
+            phase[0].load(device, CPU_COUNT)
 
     def read_ocr_files(self, image_ids: Sequence[str]) -> OcrFiles:
         files, errors = {}, []
@@ -69,11 +72,11 @@ class Extractor:
         item = Item(Path(image_id).name, "", file=image_id, labels=tuple(labels))
         return Sample(item, picture.size, records, image=picture)
 
-    def features(self, samples: Sequence[Sample]) -> list[Features]:
-        for stage in self._stages:
+    def compute(self, samples: Sequence[Sample]) -> None:
+        """Fill each sample's records with the wanted stages and those that they depend on."""
+        for stage in self._stages if samples else ():
             for sample, record in zip(samples, stage.compute(samples), strict=True):
                 sample.records[stage.name] = record
-        return [unpack_features(sample.records, sample.size, self.layout) for sample in samples]
 
 
 _WAY_OUT = "Name another with --ocr file:PATH, or an engine, such as --ocr rapidocr."
@@ -86,15 +89,8 @@ def _as_typed(text: str) -> EngineSpec:
     return spec
 
 
-def _check_unchanged(stage: Stage, recipe: Recipe, run: Path) -> None:
-    if changes := differences(
-        recipe.settings[stage.name], {"stage version": stage.version, **stage.settings}
-    ):
-        way_out = (
-            "Pass --ocr to use it all the same."
-            if kind(stage.name) == "ocr"
-            else "Restore it, or train again."
-        )
-        raise InputError(
-            f"{stage.settings['engine']} is not as it was when {run} was trained: {changes}. {way_out}"
-        )
+def _check_unchanged(node: Node, trained: dict[str, Any], run: Path | None) -> None:
+    if changes := differences(trained, node.settings):
+        subject = node.settings.get("engine", f"The stage {node.name}")
+        remedy = declared(node.name).remedy
+        raise InputError(f"{subject} is not as it was when {run} was trained: {changes}. {remedy}")

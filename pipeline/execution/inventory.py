@@ -1,90 +1,92 @@
-"""Where one variant stands: what the manifest asks for, set against what the store holds."""
+"""What some stages should hold of some images, set against what the store holds."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline.collector import uncollected
-from lstmr.pipeline.execution.catalog import Catalog
-from lstmr.pipeline.execution.planner import Plan, plan
+from lstmr.pipeline.execution.catalog import Catalog, ManifestCatalog
+from lstmr.pipeline.execution.planner import Plan, build_nodes, plan
 from lstmr.pipeline.execution.tasks import Row
+from lstmr.pipeline.features.codec import unpack_texts
 from lstmr.pipeline.features.word_vectors import WordVectors, corpus_lines, pretrained_model
+from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.records import TRAINING
-from lstmr.pipeline.stages import base as stages
-from lstmr.pipeline.stages.base import Sample
-from lstmr.pipeline.stages.graph import Engines, Phase, build_nodes, build_phases, kind, uses_word_vectors
-from lstmr.pipeline.store.codec import unpack_texts
+from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage
+from lstmr.pipeline.stages.choices import Choices, Engines
+from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind
+from lstmr.pipeline.stages.tokens import Tokens
 from lstmr.pipeline.store.folders import Store
-from lstmr.pipeline.store.memo import Memo
-
-COUNTED = ("ocr", "objects", "ocr_appearance", "fasttext", "phoc", "relations", "captions")
 
 
 class Inventory:
     """Changes nothing in the store."""
 
-    @uncollected()
-    def __init__(self, work: Path, manifest: Manifest, variant: str) -> None:
-        self.work = work
-        self.engines = Engines.of(manifest, variant)
-        self.phases = build_phases(self.engines, work)
-        self.store = Store(work)
-        self.catalog = Catalog(work, manifest, self.engines)
-        self.word_vectors: str | None = None  # The model's hash.
-        self._find_word_vectors()
-        self.nodes = build_nodes(self.phases)
+    def __init__(
+        self, work: Path, stages: Sequence[Stage], catalog: Catalog, word_vectors: WordVectors | None = None
+    ) -> None:
+        self.work, self.store, self.catalog, self.word_vectors = work, Store(work), catalog, word_vectors
+        self.phases = in_phases(stages)
+        self.nodes = build_nodes(self.stages)
         self._indexes = {name: self.store.index(node.folder, parts=True) for name, node in self.nodes.items()}
         self.plan = Plan()
         self.refresh()
+
+    @classmethod
+    @uncollected()
+    def of(cls, work: Path, manifest: Manifest, variant: str) -> "Inventory":
+        """Of the ordinary stages that the manifest asks for."""
+        engines, vectors = Engines.of(manifest, variant), WordVectors()
+        if engines.fasttext:
+            path, memo = pretrained_model(engines.fasttext, work), Memo(work, "files")
+            vectors = WordVectors(path, memo.hash_of(path), pretrained=True)
+            memo.save()
+        stages = build_stages(Choices(engines, work, vectors), STAGES)
+        inputs = {name for stage in stages for name in stage.inputs}
+        return cls(work, stages, ManifestCatalog(work, manifest, engines, inputs), vectors)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for phase in self.phases for stage in phase]
 
     @uncollected()
     def refresh(self, *changed: str) -> None:
         """Plan again, after records of these stages have been written."""
         for name in changed:
             self._indexes[name] = self.store.index(self.nodes[name].folder)
-        self._find_word_vectors()
-        self.catalog.columns[stages.WORD_VECTORS] = [self.word_vectors] * len(self.catalog.items)
+        if vectors := self.word_vectors:
+            if not vectors.path and (path := self.store.local_model()):
+                vectors.path, vectors.checksum = path, path.stem.rpartition("-")[2]
+            self.catalog.columns[WORD_VECTORS] = [vectors.checksum] * len(self.catalog.items)
         self.plan = plan(list(self.nodes.values()), self.catalog.columns, self._indexes)
-        if self.needs_word_vectors() and not self.lacking("tokens") and not self.corpus():
-            self.phases = [phase for phase in self.phases if not uses_word_vectors(phase)]
-            self.nodes = build_nodes(self.phases)
-            self.plan = plan(list(self.nodes.values()), self.catalog.columns, self._indexes)
+        if any(map(self.is_untrained, self.phases)) and not self.lacking(Tokens.name) and not self.corpus():
+            self.phases = [phase for phase in self.phases if not self.is_untrained(phase)]
+            self.nodes = build_nodes(self.stages)
+            self.refresh()
 
-    def _find_word_vectors(self) -> None:
-        if self.word_vectors:
-            return
-        source = self.engines.fasttext
-        path = pretrained_model(source, self.work) if source else self.store.local_model()
-        if path is None:
-            return
-        memo = Memo(self.work, "files")
-        self.word_vectors = memo.hash_of(path)
-        memo.save()
-        model = WordVectors(path)
-        for stage in (stage for phase in filter(uses_word_vectors, self.phases) for stage in phase):
-            stage.model = model
-            if source:
-                stage.settings["weights"] = self.word_vectors
-
-    def needs_word_vectors(self) -> bool:
-        return self.word_vectors is None and any(map(uses_word_vectors, self.phases))
+    def is_untrained(self, phase: Phase) -> bool:
+        """Whether its model is the word vectors, and they have yet to be trained on `corpus`."""
+        return (
+            self.word_vectors is not None and phase[0].model is self.word_vectors and not phase[0].model.path
+        )
 
     def corpus(self) -> list[str]:
         """The training split's captions and OCR text."""
         texts = []
-        for item, tokens in zip(self.catalog.items, self.plan.found["tokens"], strict=True):
+        for item, tokens in zip(self.catalog.items, self.plan.found[Tokens.name], strict=True):
             if item.is_in(TRAINING):
                 texts += [*item.captions, " ".join(unpack_texts(tokens.read())) if tokens else ""]
         return corpus_lines(texts)
 
-    def lacking(self, name: str) -> set[int]:
-        return set(self.plan.missing(name)) - self.catalog.failed.keys()
-
-    def missing(self) -> dict[str, int]:
-        """By stage, how many images lack it. Failed images are not counted."""
-        rows: dict[str, set[int]] = {stage: set() for stage in COUNTED}
-        for name in self.nodes:
-            rows.get(kind(name), set()).update(self.lacking(name))
-        return {stage: len(lacking) for stage, lacking in rows.items()}
+    def lacking(self, *names: str) -> set[int]:
+        """The rows that lack one of these stages, or any stage. Failed images are left out."""
+        rows = {
+            row
+            for name in self.nodes
+            if not names or {name, kind(name)} & {*names}
+            for row in self.plan.missing(name)
+        }
+        return rows - self.catalog.failed.keys()
 
     @uncollected()
     def rows(self, phase: Phase) -> list[Row]:
@@ -93,9 +95,8 @@ class Inventory:
         for stage in phase:
             for number in self.plan.ready(stage.name):
                 keys.setdefault(number, {})[stage.name] = str(self.plan.keys[stage.name][number])
-        parents = {name for stage in phase for name in stage.inputs if name in self.nodes}
-        sources = [stage.source for stage in phase if isinstance(stage, stages.FileOcr)] if keys else []
-        files = {source: self.catalog.ocr_records(source) for source in sources}
+        inputs = {name for stage in phase for name in stage.inputs}
+        parents, files = inputs & self.nodes.keys(), self.catalog.ocr_files(inputs) if keys else {}
         rows = []
         for number in sorted(keys):
             item = self.catalog.items[number]

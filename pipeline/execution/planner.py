@@ -2,21 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.stages.base import Stage
+from lstmr.pipeline.stages.registry import kind
 from lstmr.pipeline.store.shard import Location
-
-# What comes from outside the store: by name, one digest an image, or None while it is unknown.
-Columns = Mapping[str, Sequence[str | None]]
+from lstmr.pipeline.store.snapshot import Columns, Node
 
 
-class Node(NamedTuple):
-    """A stage, as the store knows it."""
-
-    name: str
-    folder: str
-    inputs: Sequence[str]  # Names of columns and of earlier nodes.
-    recipe: dict[str, Any]
+def build_nodes(stages: Sequence[Stage]) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for stage in stages:
+        recipe = {
+            "stage": kind(stage.name),
+            "version": stage.version,
+            "settings": stage.settings,
+            "inputs": [nodes[name].folder if name in nodes else name for name in stage.inputs],
+        }
+        folder = f"{kind(stage.name)}-{hash_value(recipe)[:12]}"
+        nodes[stage.name] = Node(stage.name, folder, stage.inputs, recipe)
+    return nodes
 
 
 @dataclass

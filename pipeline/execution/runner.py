@@ -59,9 +59,9 @@ class Runner:
                 return self._result(self._submit(function, *arguments))
         return self._result(self._submit(function, *arguments))
 
-    def run(self, task: Task, advance: Callable[[int], None], one_process: bool = False) -> dict[int, str]:
+    def run(self, task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
-        workers = max(1, self._pool.size())
+        workers, one_process = max(1, self._pool.size()), task.phase[0].one_process
         queue = deque([task.rows]) if one_process else _chunks(task.rows, task.phase[0].slow, workers)
         running: dict[Future, list[Row]] = {}
         failed: dict[int, str] = {}

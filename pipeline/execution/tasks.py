@@ -14,7 +14,7 @@ from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.stages.base import Sample, Stage
-from lstmr.pipeline.stages.graph import Phase
+from lstmr.pipeline.stages.registry import Phase
 from lstmr.pipeline.store.shard import PART, SHARD, SHARD_SIZE, Entry, Location, read_each, write_shard
 
 FLUSH_SECONDS = 20  # With one image's time, the most that a kill loses.
@@ -35,7 +35,6 @@ class Row(NamedTuple):
 class Task:
     phase: Phase
     folders: dict[str, Path]  # By stage.
-    model_key: str
     device: str
     rows: list[Row]
 
@@ -67,7 +66,7 @@ def run_task(task: Task, threads: int) -> dict[int, str]:
 
 def _load(task: Task, device: str, threads: int) -> None:
     """Keep one model a process, for as long as tasks ask for it."""
-    first, key = task.phase[0], (task.model_key, device)
+    first, key = task.phase[0], (task.phase[0].model_key, device)
     if first.model is None:
         return
     if key not in _loaded:

@@ -1,6 +1,7 @@
 """FastText: a pretrained model, or a small one trained on the data set."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,30 @@ REMEMBERED_WORDS = 100_000
 
 
 class WordVectors:
-    """Cheap to pickle until it is loaded, like an engine."""
+    """A model like an engine. It is pickled without its weights, and loads them on first use."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path | None = None, checksum: str | None = None, pretrained: bool = False
+    ) -> None:
+        """A local model has no `path` and `checksum` until it has been trained."""
+        self.path, self.checksum, self.pretrained = path, checksum, pretrained
         self._vectors: dict[str, bytes] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WordVectors, (self.path, self.checksum, self.pretrained)
 
     def fetch(self, device: str) -> None:
         """Nothing to fetch: the file is there."""
 
     def load(self, device: str, threads: int) -> None:
+        self._model  # noqa: B018
+
+    @cached_property
+    def _model(self) -> Any:
         import fasttext
 
         try:
-            self._model: Any = fasttext.load_model(str(self.path))
+            return fasttext.load_model(str(self.path))
         except (ValueError, RuntimeError, MemoryError) as error:
             raise InputError(f"{self.path} cannot be loaded as a FastText model: {error}") from None
 

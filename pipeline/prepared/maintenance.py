@@ -1,27 +1,27 @@
 """`status`, `verify` and `gc`."""
 
-import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.planner import Plan, plan
+from lstmr.pipeline.execution.prepare import missing
 from lstmr.pipeline.execution.summary import existing_head, variant_digest
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.pipeline.store.folders import MODEL_FOLDER, Store
 from lstmr.pipeline.store.recipe import RECIPE, Recipe
+from lstmr.pipeline.store.requests import read_requests
 from lstmr.pipeline.store.snapshot import (
+    Columns,
     DamagedSnapshotError,
-    Head,
-    Table,
+    Node,
     read_snapshot,
     snapshot_path,
     variant_names,
 )
 from lstmr.pipeline.work import locked, read_manifest
-
-log = logging.getLogger(__name__)
 
 
 def _run_folders(work: Path) -> list[Path]:
@@ -36,20 +36,17 @@ def status(work: Path) -> dict[str, Any]:
         head = existing_head(work, name)
         entry = variants[name] = {"images": None, "missing": None, "failed": [], "problem": None}
         try:
-            inventory = Inventory(work, manifest, name)
+            inventory = Inventory.of(work, manifest, name)
         except InputError as error:  # One variant's missing engine must not hide the others.
             entry["problem"] = str(error)
             continue
         # What failed last time and is still lacking counts as missing too, as it will be tried again.
-        lacking = {
-            str(inventory.catalog.items[row].id)
-            for stage in inventory.nodes
-            for row in inventory.lacking(stage)
-        }
+        lacking = {str(inventory.catalog.items[row].id) for row in inventory.lacking()}
         earlier = [each for each in (head.failed if head else []) if str(each["image_id"]) in lacking]
+        earlier += [each for request in read_requests(work, name) for each in request.failed]
         entry |= {
             "images": len(inventory.catalog.items),
-            "missing": inventory.missing(),
+            "missing": missing(inventory, name),
             "failed": inventory.catalog.failures() + earlier,
         }
     runs = [str(folder.relative_to(work / "runs")) for folder in _run_folders(work)]
@@ -57,8 +54,8 @@ def status(work: Path) -> dict[str, Any]:
     return {"variants": variants, "runs": runs, "bytes": size}
 
 
-def _stored_plan(store: Store, head: Head, table: Table) -> Plan:
-    return plan(head.nodes, table.columns, {node.name: store.index(node.folder) for node in head.nodes})
+def _stored_plan(store: Store, nodes: Sequence[Node], columns: Columns, parts: bool = False) -> Plan:
+    return plan(nodes, columns, {node.name: store.index(node.folder, parts) for node in nodes})
 
 
 def verify(work: Path, variant: str) -> dict[str, Any]:
@@ -72,17 +69,24 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
     except DamagedSnapshotError as error:
         return {"ok": False, "digest": None, "problems": [str(error)], "failed": []}
     store = Store(work, distrust=True)
-    stored = _stored_plan(store, head, table)
+    stored = _stored_plan(store, head.nodes, table.columns)
+    lost = {
+        node.folder: [table.items[row].id for row in stored.missing(node.name) if stored.keys[node.name][row]]
+        for node in head.nodes
+    }
+    for request in read_requests(work, variant):
+        node, failed = request.node, {each["image_id"] for each in request.failed}
+        rows = _stored_plan(store, [node], table.columns).missing(node.name)
+        lost[node.folder] = [table.items[row].id for row in rows if table.items[row].id not in failed]
     problems = []
     if head.word_vectors and not head.engines["fasttext"] and not store.local_model_with(head.word_vectors):
         problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
     problems += [f"{path} is truncated or altered" for path in sorted(store.damaged)]
-    for node in head.nodes:
-        if lost := [row for row in stored.missing(node.name) if stored.keys[node.name][row]]:
-            problems.append(
-                f"{store.root / node.folder} lacks the records of {counted(len(lost), 'image')} "
-                f"(the first is {table.items[lost[0]].id})"
-            )
+    problems += [
+        f"{store.root / folder} lacks the records of {counted(len(ids), 'image')} (the first is {ids[0]})"
+        for folder, ids in lost.items()
+        if ids
+    ]
     digest = None
     if not problems:
         found = {name: list(filter(None, column)) for name, column in stored.found.items()}
@@ -102,17 +106,23 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
         wanted = {*manifest.variants, *(recipe.variant for recipe in recipes)}
         used = {store.root / shard for recipe in recipes for shard in recipe.shards}
         whole = {MODEL_FOLDER}
-        plans = []
-        for name in wanted.intersection(variant_names(work)):
-            head, table = read_snapshot(work, name)
-            plans.append((head.nodes, _stored_plan(store, head, table)))
-        for name in manifest.variants:  # Also the work of a `prepare` that has not finished.
-            inventory = Inventory(work, manifest, name)
-            plans.append((list(inventory.nodes.values()), inventory.plan))
-        for nodes, each in plans:
+        plans: list[tuple[Sequence[Node], Plan]] = []
+        for name in wanted:
+            tables: list[Columns] = []
+            if snapshot_path(work, name).exists():
+                head, table = read_snapshot(work, name)
+                plans.append((head.nodes, _stored_plan(store, head.nodes, table.columns)))
+                tables.append(table.columns)
+            if name in manifest.variants:  # Also the work of a `prepare` that has not finished.
+                inventory = Inventory.of(work, manifest, name)
+                plans.append((list(inventory.nodes.values()), inventory.plan))
+                tables.append(inventory.catalog.columns)
+            for nodes in ([request.node] for request in read_requests(work, name)):
+                plans += [(nodes, _stored_plan(store, nodes, columns, parts=True)) for columns in tables]
+        for stages, each in plans:
             used |= {location.shard.path for column in each.found.values() for location in column if location}
             # Records of images that are out of reach just now, or that wait for an input, cannot be told.
-            whole |= {node.folder for node in nodes if not all(each.keys[node.name])}
+            whole |= {node.folder for node in stages if not all(each.keys[node.name])}
         used |= {path.parent / RECIPE for path in used}
         unused = [
             path
@@ -122,6 +132,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
         ]
         unused += store.root.glob(f"*/.*{TEMPORARY}")
         unused += [snapshot_path(work, name) for name in variant_names(work) if name not in wanted]
+        unused += [path for path in work.glob("requests/*/*.json") if path.parent.name not in wanted]
         size = sum(path.stat().st_size for path in unused)
         for path in [] if dry_run else unused:
             path.unlink()

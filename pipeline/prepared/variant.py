@@ -1,55 +1,62 @@
 """Reading a prepared variant. It needs only WORK: no engine, and none of the user's files."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PIL.Image import Image
 
-from lstmr.manifests.errors import InputError, counted, suggest
+from lstmr.manifests.errors import InputError, LstmrError, counted, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.execution.catalog import source_hashes
-from lstmr.pipeline.execution.planner import plan
+from lstmr.pipeline.execution.on_demand import Demand
+from lstmr.pipeline.execution.planner import build_nodes, plan
+from lstmr.pipeline.execution.preparation import Cluster
+from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.captions import PAPER_RULES, CaptionRules, encode_captions
-from lstmr.pipeline.features.word_vectors import WordVectors
 from lstmr.pipeline.readers.images import open_image
-from lstmr.pipeline.records import CaptionWord, Features, Item, Regions, Size, Word
-from lstmr.pipeline.stages.graph import Engines, kind
-from lstmr.pipeline.store import codec
+from lstmr.pipeline.records import CaptionWord, Features, Item, Layout, Record, Regions, Size, Word
+from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage, View, Wanted
+from lstmr.pipeline.stages.choices import Choices, Engines
+from lstmr.pipeline.stages.registry import build_on_demand, declared, kind, ordinary_stages
 from lstmr.pipeline.store.folders import Store
-from lstmr.pipeline.store.recipe import Recipe, differences
-from lstmr.pipeline.store.shard import Location, Record
-from lstmr.pipeline.store.snapshot import read_snapshot, repair_command, variant_names
-from lstmr.pipeline.work import read_manifest
+from lstmr.pipeline.store.recipe import VERSION, Recipe, differences
+from lstmr.pipeline.store.requests import label, read_requests
+from lstmr.pipeline.store.shard import Location
+from lstmr.pipeline.store.snapshot import Node, read_snapshot, repair_command, variant_names
+from lstmr.pipeline.work import locked, read_manifest
 
 __all__ = ["Variant", "variant_names"]
 log = logging.getLogger(__name__)
-NETWORK_INPUTS = ("tokens", "phoc", "relations", "fasttext", "ocr_appearance", "objects")
 
 
 class Variant:
     @uncollected()
     def __init__(self, work: Path | str, name: str = DEFAULT_VARIANT) -> None:
         self.work, self.name = Path(work).resolve(), name
-        self._head, table = read_snapshot(self.work, name)
-        self.items, self._sizes = table.items, table.sizes
-        self.digest, self.layout = self._head.digest, self._head.layout
+        self._head, self._table = read_snapshot(self.work, name)
+        self.items, self.digest, self.layout = self._table.items, self._head.digest, self._head.layout
         self.failed, self.summary = self._head.failed, self._head.summary
         self._rows = {str(item.id): row for row, item in enumerate(self.items)}
-        self._word_vectors: WordVectors | None = None  # A run's own model, where it differs from the shards'.
-        store = Store(self.work)
-        nodes = self._head.nodes
-        found = plan(nodes, table.columns, {node.name: store.index(node.folder) for node in nodes}).found
-        self._found: dict[str, list[Location]] = {stage: list(filter(None, found[stage])) for stage in found}
+        self._repair = f"`{repair_command(self.work, name)}`"
+        self._absent = ordinary_stages().keys() - {node.name for node in self._head.nodes}
+        self._recomputed: dict[str, Stage] = {}  # With a run's word vectors, where the shards' differ.
+        self._found = self._locate(self._head.nodes)  # By stage, or by the label of an on-demand one.
         for stage, locations in self._found.items():
-            if lost := len(self.items) - len(locations):
+            if lost := sum(each is None for each in locations):
                 raise InputError(
                     f"The {stage} records of {counted(lost, 'image')} in {self.work} are missing or damaged. "
-                    f"`{repair_command(self.work, name)}` repairs them."
+                    f"{self._repair} repairs them."
                 )
         self._mention_changes()
+
+    def _locate(self, nodes: list[Node]) -> dict[str, list[Location | None]]:
+        store = Store(self.work)
+        return plan(nodes, self._table.columns, {node.name: store.index(node.folder) for node in nodes}).found
 
     def mention_failures(self) -> None:
         if self.failed:
@@ -59,16 +66,46 @@ class Variant:
             )
 
     def _mention_changes(self) -> None:
-        manifest = read_manifest(self.work)
+        nodes, manifest = self._head.nodes, read_manifest(self.work)
+        changed = [f"The stage {n.name}" for n in nodes if n.recipe["version"] != declared(n.name).version]
         if self.name in manifest.variants:
             now = source_hashes(self.work, manifest, Engines.of(manifest, self.name))
-            if changed := [
-                file for file, found in now.items() if self._head.sources.get(file, found) != found
-            ]:
-                log.warning(
-                    f"{changed[0]} has changed since the shards were made. They are used as they are; "
-                    f"`{repair_command(self.work, self.name)}` brings them up to date."
+            changed += [file for file, found in now.items() if self._head.sources.get(file, found) != found]
+        if changed:
+            log.warning(
+                f"{changed[0]} has changed since the shards were made. They are used as they are; "
+                f"{self._repair} brings them up to date."
+            )
+
+    def require(
+        self,
+        wanted: Wanted,
+        device: str = "auto",
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        """Compute what is missing of the on-demand stages. Images that fail move from `items` to `failed`."""
+        for stage in build_on_demand(wanted, self.work):
+            if not any(item.path for item in self.items):
+                raise InputError(
+                    f"The stage {stage.name} needs pixels, and {self.work} has no folder of images. "
+                    f"Name one under `images` in manifest.yaml, and run {self._repair}."
                 )
+            look = partial(Demand, self.work, self.name, stage, wanted[stage.name], self._table)
+            if (demand := look()).is_met():
+                with suppress(OSError):  # A read-only WORK can still be read.
+                    demand.remember()
+            else:
+                with locked(self.work):  # Whoever held the lock may have done the work.
+                    (demand := look()).compute(Cluster(device, workers, scheduler))
+            failed = demand.request.failed
+            if len(failed) == len(self._table.items):
+                raise LstmrError(f"The stage {stage.name} failed on every image: {failed[0]['reason']}")
+            self._found[demand.request.label] = demand.inventory.plan.found[stage.name]
+            self.failed = self.failed + [each for each in failed if each not in self.failed]
+            left_out = {each["image_id"] for each in failed}
+            self.items = [item for item in self.items if item.id not in left_out]
 
     def split(self, name: str) -> list[Item]:
         items = [item for item in self.items if name in item.splits]
@@ -79,7 +116,7 @@ class Variant:
 
     def item(self, image_id: str | int) -> Item:
         if str(image_id) in self._rows:
-            return self.items[self._rows[str(image_id)]]
+            return self._table.items[self._rows[str(image_id)]]
         for failure in self.failed:
             if str(failure["image_id"]) == str(image_id):
                 raise InputError(f"The image {image_id} failed in `prepare`: {failure['reason']}")
@@ -87,10 +124,13 @@ class Variant:
         raise InputError(f'{self.work} has no image "{image_id}". Its ids look like: {examples}')
 
     def _read(self, stage: str, item: Item) -> Record:
-        return self._found[stage][self._rows[str(item.id)]].read()
+        location = self._found[stage][self._rows[str(item.id)]] if stage in self._found else None
+        if location is None:
+            raise LstmrError(f"The stage {stage} has not been computed for the image {item.id}.")
+        return location.read()
 
     def size(self, item: Item) -> Size | None:
-        return self._sizes[self._rows[str(item.id)]]
+        return self._table.sizes[self._rows[str(item.id)]]
 
     def words(self, item: Item) -> list[Word]:
         return codec.unpack_words(self._read("tokens", item))
@@ -98,16 +138,35 @@ class Variant:
     def regions(self, item: Item) -> Regions | None:
         return codec.unpack_regions(self._read("objects", item)) if "objects" in self._found else None
 
+    def sample(self, item: Item, wanted: Wanted) -> Sample:
+        """With the records of the wanted stages that the variant has. On-demand ones need `require` first."""
+        sample = Sample(item, self.size(item))
+        for name, options in wanted.items():
+            if stage := self._recomputed.get(name):
+                sample.records |= {
+                    each: self._read(each, item) for each in stage.inputs if each in self._found
+                }
+                (sample.records[name],) = stage.compute([sample])
+            elif name not in self._absent:
+                sample.records[name] = self._read(label(name, options), item)
+        return sample
+
     def features(self, item: Item) -> Features:
-        records = {stage: self._read(stage, item) for stage in NETWORK_INPUTS if stage in self._found}
-        if self._word_vectors:
-            records["fasttext"] = {
-                "features": self._word_vectors.embed(codec.unpack_texts(records["tokens"]))
-            }
-            if self._head.engines["objects"]["engine"] == "labels":
-                labels = list(item.labels)
-                records["objects"] = codec.pack_regions(Regions(self._word_vectors.embed(labels), labels))
-        return codec.unpack_features(records, self.size(item), self.layout)
+        sample = self.sample(item, {name: {} for name in codec.FEATURE_STAGES})
+        return codec.unpack_features(sample.records, sample.size, self.layout)
+
+    def view(self, item: Item) -> View:
+        """All that is stored for one image, as `show` prints it."""
+        width, height = self.size(item) or (None, None)
+        size = f"{width}×{height}" if width else "size unknown"
+        about = {"image_id": item.id, "split": item.split, "width": width, "height": height}
+        view = View(about, [f"{item.id} ({item.split}, {size}) {item.path or ''}"])
+        for name, stage in ordinary_stages().items():
+            stage.show(name, None if name in self._absent else self._read(name, item), view)
+        for request in read_requests(self.work, self.name):
+            location = self._locate([request.node])[request.node.name][self._rows[str(item.id)]]
+            declared(request.node.name).show(request.label, location.read() if location else None, view)
+        return view
 
     def captions(self, item: Item, rules: CaptionRules = PAPER_RULES) -> list[list[CaptionWord]]:
         if rules == PAPER_RULES:
@@ -118,69 +177,82 @@ class Variant:
         return open_image(item.path, item.rotation) if item.path and Path(item.path).is_file() else None
 
     def ocr_seconds(self) -> float | None:
-        """Processor seconds an image, over all OCR engines; None if the tokens come from files alone."""
+        """Processor seconds per image, over all OCR engines; None if the tokens come from files alone."""
         engines = [
             n.name
             for n in self._head.nodes
             if kind(n.name) == "ocr" and n.recipe["settings"]["engine"] != "file"
         ]
-        seconds = [float(each.shard.seconds[each.position]) for name in engines for each in self._found[name]]
+        locations = (each for name in engines for each in self._found[name] if each)
+        seconds = [float(each.shard.seconds[each.position]) for each in locations]
         return sum(seconds) / len(self.items) if seconds else None
 
-    def _settings(self) -> dict[str, dict[str, Any]]:
-        return {
-            node.name: {"stage version": node.recipe["version"], **node.recipe["settings"]}
-            for node in self._head.nodes
-        }
+    def _nodes(self, wanted: Wanted) -> dict[str, Node]:
+        """The wanted stages that the variant has, and those that they depend on."""
+        nodes, needed = build_nodes(build_on_demand(wanted, self.work)), set(wanted)
+        for node in reversed(self._head.nodes):
+            if node.name in needed:
+                nodes = {node.name: node} | nodes
+                needed.update(node.inputs)
+        return nodes
 
-    def save_recipe(self, run: Path) -> None:
-        head, store = self._head, Store(self.work)
+    def save_recipe(self, run: Path, wanted: Wanted) -> None:
+        """Keep in a run's folder what it takes to make the wanted stages for other images."""
+        head, store, nodes = self._head, Store(self.work), self._nodes(wanted)
+        word_vectors = head.word_vectors if any(WORD_VECTORS in n.inputs for n in nodes.values()) else None
         local_model = None
-        if head.word_vectors and not head.engines["fasttext"]:
-            local_model = store.local_model_with(head.word_vectors)
+        if word_vectors and not head.engines["fasttext"]:
+            local_model = store.local_model_with(word_vectors)
             if local_model is None:
                 raise InputError(
-                    f"The FastText model in {self.work} is missing or damaged. "
-                    f"`{repair_command(self.work, self.name)}` repairs it."
+                    f"The FastText model in {self.work} is missing or damaged. {self._repair} repairs it."
                 )
-        paths = {each.shard.path for locations in self._found.values() for each in locations}
+        found = (self._found[label(name, wanted.get(name, {}))] for name in nodes)
+        paths = {each.shard.path for locations in found for each in locations if each}
         shards = sorted(str(path.relative_to(store.root)) for path in paths)
-        recipe = Recipe(
-            self.name, str(self.work), head.engines, self._settings(), self.layout, head.word_vectors, shards
-        )
+        settings = {name: node.settings for name, node in nodes.items()}
+        recipe = Recipe(self.name, str(self.work), head.engines, settings, self.layout, word_vectors, shards)
         recipe.save(Path(run), local_model)
 
-    def fit_to(self, run: Path) -> None:
-        """Refuse features that a run cannot read. The OCR engine may differ."""
-        run = Path(run)
-        recipe, settings = Recipe.load(run), self._settings()
-        trained = recipe.layout
-
-        def refuse(reason: str) -> InputError:
-            return InputError(
+    def fit_to(self, run: Path, wanted: Wanted) -> None:
+        """Refuse wanted stages that a run cannot read. The OCR engine may differ."""
+        recipe, nodes = (
+            Recipe.load(run := Path(run)),
+            {kind(n): node for n, node in self._nodes(wanted).items()},
+        )
+        trained = {
+            kind(name): each for name, each in recipe.settings.items() if kind(name) in {*wanted, *nodes}
+        }
+        reasons = [_misfit(name, trained[name], nodes.get(name), recipe.layout, self) for name in trained]
+        embedding = [name for name in trained if WORD_VECTORS in (nodes.get(name) or declared(name)).inputs]
+        own_vectors = bool(embedding) and recipe.word_vectors != self._head.word_vectors
+        if own_vectors and (model := recipe.engines["fasttext"]):
+            reasons.append(f"the run needs the FastText model {model}; name it in manifest.yaml")
+        if reason := next(filter(None, reasons), None):
+            raise InputError(
                 f'The variant "{self.name}" of {self.work} does not fit the run {run}: {reason}.'
             )
-
-        has_tokens = self.summary["tokens_per_image"] > 0
-        if trained.boxes and has_tokens and not self.layout.boxes:
-            raise refuse("the run was trained on tokens with boxes, and these have none")
-        for stage, size in (("objects", "object_dim"), ("ocr_appearance", "appearance_dim")):
-            if wanted := getattr(trained, size):
-                if stage not in settings:
-                    raise refuse(
-                        f"the run needs {stage} from {recipe.settings[stage]['engine']}, and there are none"
-                    )
-                if changes := differences(recipe.settings[stage], settings[stage]):
-                    raise refuse(f"its {stage} were made otherwise ({changes})")
-                if (found := getattr(self.layout, size)) not in (0, wanted) and settings[stage][
-                    "engine"
-                ] != "labels":
-                    raise refuse(f"the run reads {stage} of {wanted} values, and these have {found}")
-        if recipe.word_vectors and recipe.word_vectors != self._head.word_vectors:
-            if recipe.engines["fasttext"]:
-                raise refuse(
-                    f"the run needs the FastText model {recipe.engines['fasttext']}; name it in manifest.yaml"
-                )
+        if own_vectors:
             log.info("These shards have another FastText model, so words are embedded with the run's own.")
-            self._word_vectors = recipe.load_word_vectors(run)
-        self.layout = replace(trained, boxes=self.layout.boxes)
+            choices = Choices(Engines.parse(recipe.engines, run), self.work, recipe.find_word_vectors(run))
+            self._recomputed = {
+                each.name: each for name in embedding for each in declared(name).build(choices)
+            }
+        widths = filter(None, (declared(name).width for name in wanted))
+        sizes: dict[str, Any] = {width: getattr(recipe.layout, width) for width in widths}
+        self.layout = replace(self.layout, **sizes)
+
+
+def _misfit(
+    name: str, trained: dict[str, Any], node: Node | None, layout: Layout, found: Variant
+) -> str | None:
+    stage = declared(name)
+    if stage.width and not getattr(layout, stage.width):
+        return None  # The run was trained without it.
+    if node is None:
+        source = f" from {trained['engine']}" if "engine" in trained else ""
+        return None if stage.interchangeable else f"the run needs {name}{source}, and there are none"
+    compared = trained | {VERSION: node.settings[VERSION]} if stage.interchangeable else node.settings
+    if changes := differences(trained, compared):
+        return f"its {name} records were made otherwise ({changes})"
+    return stage.misfit(layout, found.layout, found.summary)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import ALL_SPLITS, Manifest
+from lstmr.pipeline.memo import Memo, stamp
 from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.folders import folder_items, images_in, walk
 from lstmr.pipeline.readers.names import match_names
 from lstmr.pipeline.readers.rotations import read_rotations
 from lstmr.pipeline.records import TRAINING, Item
-from lstmr.pipeline.store.memo import Memo, stamp
 
 log = logging.getLogger(__name__)
 

@@ -1,31 +1,27 @@
-"""The stages. Each turns samples into records, and knows nothing of the store or of Dask."""
+"""What a stage declares. It turns samples into records, and knows nothing of the store or of Dask."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
 
-import numpy as np
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.features.captions import encode_plainly
-from lstmr.pipeline.features.fusion import already_fused, fuse
-from lstmr.pipeline.features.geometry import RELATION_DIM, relations_batch
-from lstmr.pipeline.features.phoc import packed_phoc
+from lstmr.pipeline.features.codec import unpack_texts
+from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.readers.images import open_image
-from lstmr.pipeline.readers.mmf.features import MmfFeatures
-from lstmr.pipeline.records import Item, Regions, Size
-from lstmr.pipeline.store import codec
-from lstmr.pipeline.store.shard import Record
+from lstmr.pipeline.records import Item, Layout, Record, Regions, Size
+from lstmr.pipeline.stages.choices import Choices
 
-# The columns that the user's files fill; `file_column` names the others.
+# The inputs that come from outside the store. FILE and the name of an OCR source is one too.
 IMAGE, CAPTION_TEXT, CLASS_NAMES, MMF_FILES, WORD_VECTORS = "image", "text", "classes", "mmf", "word vectors"
+FILE = "file:"
 
-
-def file_column(source: str) -> str:
-    return f"file:{source}"
+# The stages that a model family reads, by name. Only on-demand stages have options.
+Wanted = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass
@@ -48,190 +44,103 @@ class Sample:
 
     @cached_property
     def texts(self) -> list[str]:
-        return codec.unpack_texts(self.records["tokens"])
+        return unpack_texts(self.records["tokens"])
+
+
+class Stored(Protocol):
+    """One stage's records of all prepared images, in their order."""
+
+    def __iter__(self) -> Iterator[Record]: ...
+
+    def width(self, name: str) -> int: ...
+
+
+@dataclass
+class Summary:
+    """What the stages say of a whole variant, at the end of `prepare`."""
+
+    items: Sequence[Item]
+    layout: dict[str, Any] = field(default_factory=dict)  # Fields of Layout.
+    figures: dict[str, Any] = field(default_factory=dict)
+    vocabulary: list[str] = field(default_factory=list)
+
+
+@dataclass
+class View:
+    """What `show` prints of one image."""
+
+    values: dict[str, Any]  # With --json.
+    text: list[str | list[list[Any]]]  # Without: lines, and tables whose first row is the header.
 
 
 class Stage(ABC):
-    name: str
-    inputs: tuple[str, ...] = (IMAGE, "tokens")
+    name: str  # Where a variant has several of one stage, each is NAME:DETAIL.
     version: ClassVar[int] = 1  # Raise it when the output changes.
-    slow: ClassVar[bool] = False  # Slow stages run in small tasks and write parts.
+    inputs: tuple[str, ...] = (IMAGE, "tokens")  # Earlier stages, and the inputs above.
+    fields: ClassVar[tuple[str, ...]]  # The arrays of a record.
+    exact: ClassVar[tuple[str, ...]] = ()  # Those without floats, which go into the variant's digest.
+    width: ClassVar[str | None] = None  # The field of Layout that holds the width of `features`.
+
+    slow: ClassVar[bool] = False  # Runs in small tasks, on the GPU if there is one, and saves as it goes.
+    one_process = False  # Its model is too large to load in every worker.
+    leads: ClassVar[bool] = False  # Runs before the other stages that share its model.
+    counted: ClassVar[bool] = True  # `prepare` and `status` list it.
+
+    interchangeable: ClassVar[bool] = False  # A run may read records that were made with other settings.
+    remedy: ClassVar[str] = "Restore it, or train again."  # If it has changed since a run was trained.
 
     def __init__(self, model: Any = None, settings: dict[str, Any] | None = None) -> None:
-        """`model` has `fetch` and `load`. `settings` is all else that decides the output."""
+        """`model` has `fetch` and `load`, as an engine does. `settings` is all that decides the output."""
         self.model = model
         self.settings = settings or {}
+
+    @classmethod
+    def build(cls, choices: Choices) -> Sequence["Stage"]:
+        """What a variant with these choices has of this stage: none, one or several."""
+        return [cls()]
+
+    @abstractmethod
+    def compute(self, samples: Sequence[Sample]) -> list[Record]: ...
+
+    @property
+    def model_key(self) -> str:
+        """While this stays the same, a worker keeps the model that it has loaded."""
+        return hash_value([self.name, self.settings])
 
     def load(self, device: str, threads: int) -> None:
         if self.model is not None:
             self.model.fetch(device)
             self.model.load(device, threads)
 
+    def summarise(self, stored: Stored, summary: Summary) -> None:
+        if self.width:
+            summary.layout[self.width] = stored.width("features")
+
+    @classmethod
+    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
+        """Why a run that was trained on one layout cannot read this stage in another."""
+        if cls.width and (size := getattr(found, cls.width)) not in (
+            0,
+            needed := getattr(trained, cls.width),
+        ):
+            return f"the run reads {cls.name} of {needed} values, and these have {size}"
+        return None
+
+    @classmethod
+    def show(cls, name: str, record: Record | None, view: View) -> None:
+        """`record` is None if the variant lacks the stage. By default, the shape of each field is shown."""
+        if record:
+            shapes = view.values[name] = {each: list(record[each].shape) for each in cls.fields}
+            view.text.append(f"{name}: " + ", ".join(f"{each} {shape}" for each, shape in shapes.items()))
+
+
+class OnDemandStage(Stage):
+    """Runs only once a model family has asked for it. It reads the image alone, so variants share it."""
+
+    inputs = (IMAGE,)
+    slow = True
+
+    @classmethod
     @abstractmethod
-    def compute(self, samples: Sequence[Sample]) -> list[Record]: ...
-
-
-class EngineOcr(Stage):
-    inputs = (IMAGE,)
-    slow = True
-
-    def __init__(self, source: str, engine: Any, settings: dict[str, Any]) -> None:
-        super().__init__(engine, settings)
-        self.name = f"ocr:{source}"
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [codec.pack_words(self.model.read(sample.picture())) for sample in samples]
-
-
-class FileOcr(Stage):
-    def __init__(self, source: str) -> None:
-        super().__init__(settings={"engine": "file", "source": source})
-        self.source, self.name, self.inputs = source, f"ocr:{source}", (file_column(source),)
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        records = ((sample.ocr_records.get(self.source), sample.size) for sample in samples)
-        return [
-            codec.pack_columns(record.texts, record.confidences, record.corners(size))
-            if record
-            else codec.pack_words([])
-            for record, size in records
-        ]
-
-
-class Tokens(Stage):
-    name = "tokens"
-
-    def __init__(self, sources: Sequence[Stage]) -> None:
-        super().__init__()
-        self.inputs = (IMAGE, *(source.name for source in sources))
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        sources = self.inputs[1:]
-        ready = [False] * len(samples)
-        if len(sources) == 1:
-            records = [sample.records[sources[0]] for sample in samples]
-            confidences, quads = ([record[name] for record in records] for name in ("confidence", "quad"))
-            ready = already_fused(
-                list(map(codec.unpack_texts, records)), confidences, quads, [each.size for each in samples]
-            )
-        return [
-            each.records[sources[0]]
-            if is_ready
-            else codec.pack_words(
-                fuse([codec.unpack_words(each.records[name]) for name in sources], each.size)
-            )
-            for each, is_ready in zip(samples, ready, strict=True)
-        ]
-
-
-class Phoc(Stage):
-    name = "phoc"
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [{"bits": packed_phoc(sample.texts)} for sample in samples]
-
-
-class Relations(Stage):
-    name = "relations"
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        quads = [sample.records["tokens"]["quad"] for sample in samples]
-        boxed = [index for index, each in enumerate(quads) if not np.isnan(each).all()]
-        sizes = [size for index in boxed if (size := samples[index].size)]
-        if len(sizes) < len(boxed):
-            raise InputError("it has OCR boxes but no size. Give its image, or its width and height")
-        pairs = dict(zip(boxed, relations_batch([quads[index] for index in boxed], sizes), strict=True))
-        absent = np.empty(0, np.float32)
-        return [
-            {"pairs": pairs.get(index, absent).reshape(-1, RELATION_DIM)} for index in range(len(samples))
-        ]
-
-
-class Captions(Stage):
-    name = "captions"
-    inputs = (CAPTION_TEXT, "tokens")
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [codec.pack_captions(encode_plainly(sample.item.captions, sample.texts)) for sample in samples]
-
-
-class FastText(Stage):
-    name = "fasttext"
-    inputs = (IMAGE, "tokens", WORD_VECTORS)
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [{"features": rows} for rows in self.model.embed_each([each.texts for each in samples])]
-
-
-class LabelObjects(Stage):
-    name = "objects"
-    inputs = (CLASS_NAMES, WORD_VECTORS)
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        labels = [list(sample.item.labels) for sample in samples]
-        return list(map(codec.pack_regions, map(Regions, self.model.embed_each(labels), labels)))
-
-
-class DetectedAppearance(Stage):
-    """Runs before DetectedObjects and leaves it the regions, so that an image takes one pass."""
-
-    name = "ocr_appearance"
-    slow = True
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        records = [{"features": np.empty((0, 0), np.float16)} for _ in samples]
-        quads = [sample.records["tokens"]["quad"] for sample in samples]
-        known = [~np.isnan(each).any(axis=(1, 2)) for each in quads]
-        boxed = [index for index, mask in enumerate(known) if mask.any()]
-        if not boxed:
-            return records
-        boxes = [np.hstack([quads[i].min(axis=1), quads[i].max(axis=1)])[known[i]] for i in boxed]
-        found = self.model.detect([samples[index].picture() for index in boxed], boxes)
-        for index, (regions, pooled) in zip(boxed, found, strict=True):
-            samples[index].regions = regions
-            features = records[index]["features"] = np.zeros((len(quads[index]), pooled.shape[1]), np.float16)
-            features[known[index]] = codec.pack_half(pooled)
-        return records
-
-
-class DetectedObjects(Stage):
-    name = "objects"
-    inputs = (IMAGE,)
-    slow = True
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        if unseen := [sample for sample in samples if sample.regions is None]:
-            no_boxes = [np.empty((0, 4), np.float32)] * len(unseen)
-            found = self.model.detect([sample.picture() for sample in unseen], no_boxes)
-            for sample, (regions, _) in zip(unseen, found, strict=True):
-                sample.regions = regions
-        return [codec.pack_regions(sample.regions) for sample in samples if sample.regions]
-
-
-class MmfObjects(Stage):
-    name = "objects"
-    inputs = (MMF_FILES,)
-
-    def __init__(self, files: MmfFeatures) -> None:
-        super().__init__(settings={"engine": "mmf"})
-        self.files = files
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [codec.pack_regions(self.files.regions(sample.item)) for sample in samples]
-
-
-class MmfAppearance(Stage):
-    name = "ocr_appearance"
-
-    def __init__(self, files: MmfFeatures, imdb: Stage) -> None:
-        """`imdb` lists the words in the order of the features' rows."""
-        super().__init__(settings={"engine": "mmf"})
-        self.files, self.inputs = files, (MMF_FILES, "tokens", imdb.name)
-
-    def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        records = []
-        for sample in samples:
-            tokens, listed = (codec.unpack_words(sample.records[name]) for name in self.inputs[1:])
-            features = self.files.appearance(sample.item, tokens, sample.size, listed)
-            records.append({"features": codec.pack_half(features)})
-        return records
+    def from_options(cls, options: Mapping[str, Any], base: Path) -> Self:
+        """Relative paths start at `base`. Called also when nothing is missing, so it must load no model."""

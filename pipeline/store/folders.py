@@ -7,7 +7,7 @@ from typing import Any
 
 from lstmr.manifests.errors import check_format
 from lstmr.pipeline.files import write_json
-from lstmr.pipeline.store.memo import Memo
+from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.store.shard import FORMAT, PART, SHARD, SHARD_SIZE, Entry, Location, Shard, write_shard
 
 Index = dict[str, Location]  # By key.
@@ -53,6 +53,9 @@ class Store:
                 zip(keys, map(Location, [shard] * len(keys), range(len(keys)), digests), strict=True)
             )
         return index
+
+    def has_parts(self, folder: str) -> bool:
+        return any((self.root / folder).glob(f"{PART}-*.h5"))
 
     def local_model(self) -> Path | None:
         """The FastText model that was trained on this data set."""

@@ -13,6 +13,7 @@ from lstmr.pipeline.records import Layout
 
 FORMAT = 1
 RECIPE, LOCAL_MODEL = "recipe.json", "fasttext.bin"
+VERSION = "stage version"  # Its key among a stage's settings.
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Recipe:
         try:
             fields = json.loads(path.read_bytes())
             check_format(fields.pop("format"), FORMAT, path)
-            return cls(**fields | {"layout": Layout(**fields["layout"])})
+            return cls(**fields | {"layout": stored_layout(fields)})
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise InputError(f"{path} is missing or damaged. Is {run} the folder of a run?") from None
 
@@ -46,14 +47,18 @@ class Recipe:
         around = run.resolve().parent.parent
         return around if (around / "manifest.yaml").is_file() else Path(self.work)
 
-    def load_word_vectors(self, run: Path) -> WordVectors:
+    def find_word_vectors(self, run: Path) -> WordVectors:
         source = self.engines["fasttext"]
         path = pretrained_model(source, self.base(run)) if source else run / LOCAL_MODEL
         if not path.is_file() or hash_file(path) != self.word_vectors:
             raise InputError(f"{path} is missing, or is not the FastText model that {run} was trained with.")
-        model = WordVectors(path)
-        model.load("cpu", 1)
-        return model
+        return WordVectors(path, self.word_vectors, pretrained=bool(source))
+
+
+def stored_layout(fields: dict[str, Any]) -> Layout:
+    """The layout in a recipe or a snapshot. The first release did not record `objects_are_words`."""
+    are_words = fields["engines"]["objects"]["engine"] == "labels" and fields["layout"]["object_dim"] > 0
+    return Layout(**{"objects_are_words": are_words} | fields["layout"])
 
 
 def differences(trained: dict[str, Any], found: dict[str, Any]) -> str:

@@ -16,12 +16,11 @@ import numpy as np
 
 from lstmr.manifests.errors import check_format
 from lstmr.pipeline.files import hash_bytes, replacing
+from lstmr.pipeline.records import Record
 
 FORMAT = 1
 SHARD_SIZE = 256
 SHARD, PART = "shard", "part"
-
-Record = dict[str, np.ndarray]  # Records of one stage differ only in the length of each array's first axis.
 
 
 class Entry(NamedTuple):
@@ -128,10 +127,6 @@ class Shard:
         """The length of a row of a two-dimensional field; 0 if it has no rows."""
         field = self._fields[name]
         return field.row_shape[0] if field.offsets[-1] else 0
-
-    def length(self, name: str, index: int) -> int:
-        offsets = self._fields[name].offsets
-        return int(offsets[index + 1] - offsets[index])
 
     def read(self, index: int) -> Record:
         return self.read_run(index, index + 1)[0]

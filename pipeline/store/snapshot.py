@@ -5,15 +5,33 @@ the small head and the second the table, so that the head can be read alone.
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import InputError, check_format, suggest
-from lstmr.pipeline.execution.planner import Columns, Node
 from lstmr.pipeline.files import hash_bytes, replacing
 from lstmr.pipeline.records import Item, Layout, Size
+from lstmr.pipeline.store.recipe import VERSION, stored_layout
 from lstmr.pipeline.store.shard import FORMAT
+
+# What comes from outside the store: by name, one digest per image, or None while it is unknown.
+Columns = Mapping[str, Sequence[str | None]]
+
+
+class Node(NamedTuple):
+    """A stage, as the store knows it."""
+
+    name: str
+    folder: str
+    inputs: Sequence[str]  # Names of columns and of earlier nodes.
+    recipe: dict[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """With the version, as a run keeps them."""
+        return {VERSION: self.recipe["version"], **self.recipe["settings"]}
 
 
 class DamagedSnapshotError(InputError):
@@ -72,7 +90,7 @@ def _read(work: Path, name: str) -> tuple[Head, bytes]:
         check_format(fields.pop("format"), FORMAT, path)
         if fields.pop("checksum") != hash_bytes(body):
             raise ValueError
-        nodes, layout = [Node(*node) for node in fields["nodes"]], Layout(**fields["layout"])
+        nodes, layout = [Node(*node) for node in fields["nodes"]], stored_layout(fields)
         return Head(**fields | {"nodes": nodes, "layout": layout}), body
     except (ValueError, KeyError, TypeError):
         raise DamagedSnapshotError(f"{path} is damaged. `{repair_command(work, name)}` repairs it.") from None

@@ -10,12 +10,14 @@ from distributed import LocalCluster
 from PIL import Image
 
 import lstmr
+from lstmr.pipeline.features.codec import FEATURE_STAGES
 from lstmr.pipeline.features.word_vectors import WordVectors, train_local_model
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
 from tests.support import rosetta_row, run, run_json, write_rows
 
 SIGNS = {"a": ["ROOT", "BEER"], "b": ["SLOW"], "c": [], "d": ["OPEN", "ROAD"]}
+WANTED = {name: {} for name in (*FEATURE_STAGES, "captions")}
 TOKEN_STAGES = ("ocr", "fasttext", "phoc", "relations", "captions")
 
 
@@ -182,7 +184,7 @@ def test_a_variant_reuses_what_it_can_and_leaves_the_rest(work, computed, tmp_pa
 
 def test_gc_removes_only_what_no_variant_or_run_uses(work, computed):
     assert run_json("gc", work)["removed"] == []
-    Variant(work).save_recipe(work / "runs" / "kept")
+    Variant(work).save_recipe(work / "runs" / "kept", WANTED)
     of_the_run = shards(work)
     write_data(work / "data", says="Second")
     computed()
@@ -255,7 +257,7 @@ def test_without_training_text_fasttext_is_absent(work, tmp_path, scheduler):
 
 def test_a_run_embeds_another_data_set_with_its_own_fasttext(work, tmp_path, scheduler):
     trained = Variant(work)
-    trained.save_recipe(folder := tmp_path / "run")
+    trained.save_recipe(folder := tmp_path / "run", WANTED)
     write_data(
         data := tmp_path / "data", SIGNS | {"e": ["A", "A", "THAT", "BEER"]}, says="Quite other words than"
     )
@@ -269,22 +271,22 @@ def test_a_run_embeds_another_data_set_with_its_own_fasttext(work, tmp_path, sch
     lstmr.prepare(other, scheduler=scheduler)
     variant, expected = Variant(other), trained.features(trained.item("a"))
     assert not np.array_equal(variant.features(variant.item("a")).fasttext, expected.fasttext)
-    variant.fit_to(folder)
+    variant.fit_to(folder, WANTED)
     features = variant.features(variant.item("a"))
     assert np.array_equal(features.fasttext, expected.fasttext)
     assert np.array_equal(features.objects.features, expected.objects.features)
 
 
 def test_features_that_do_not_fit_a_run_are_refused(work, computed, tmp_path):
-    Variant(work).save_recipe(folder := tmp_path / "run")
+    Variant(work).save_recipe(folder := tmp_path / "run", WANTED)
     write_rows(bare := tmp_path / "bare.json", [rosetta_row(*sign, boxes=False) for sign in SIGNS.items()])
     computed(variant="bare", ocr=[f"file:{bare}"])
     computed(variant="blind", objects="none")
     for name, reason in (("bare", "tokens with boxes"), ("blind", "needs objects from labels")):
         with pytest.raises(lstmr.InputError, match=reason):
-            Variant(work, name).fit_to(folder)
+            Variant(work, name).fit_to(folder, WANTED)
     recipe = json.loads((folder / "recipe.json").read_text())
     recipe["settings"]["objects"]["engine"] = "detr"
     (folder / "recipe.json").write_text(json.dumps(recipe))
     with pytest.raises(lstmr.InputError, match="engine was detr and is labels"):
-        Variant(work).fit_to(folder)
+        Variant(work).fit_to(folder, WANTED)

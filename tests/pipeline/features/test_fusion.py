@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.fusion import already_fused, fuse
 from lstmr.pipeline.records import Item, Word
-from lstmr.pipeline.stages.base import FileOcr, Sample, Tokens
-from lstmr.pipeline.store import codec
+from lstmr.pipeline.stages.base import Sample
+from lstmr.pipeline.stages.tokens import Tokens
 from tests.pipeline.features.test_geometry import box
 
 SIZE = (1000, 1000)
@@ -83,9 +84,8 @@ any_word = st.builds(
 @given(st.lists(st.tuples(st.lists(any_word, max_size=2), st.sampled_from([SIZE, None])), min_size=1))
 @example([([Word("a")] * 81, SIZE), ([Word("a")] * 80, SIZE)])
 def test_the_stage_gives_what_fusing_each_image_would(images):
-    source = FileOcr("one")
-    samples = [Sample(Item("a", "train"), size, {}, {source.name: codec.pack_words(w)}) for w, size in images]
-    for (words, size), found in zip(images, Tokens([source]).compute(samples), strict=True):
+    samples = [Sample(Item("a", "train"), size, {}, {"ocr:one": codec.pack_words(w)}) for w, size in images]
+    for (words, size), found in zip(images, Tokens(["one"]).compute(samples), strict=True):
         np.testing.assert_equal(found, codec.pack_words(fuse([words], size)))
 
 

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from lstmr.pipeline.execution import tasks
-from lstmr.pipeline.execution.planner import Node, plan
+from lstmr.pipeline.execution.planner import plan
+from lstmr.pipeline.features import codec
 from lstmr.pipeline.records import Item, Word
-from lstmr.pipeline.stages.base import EngineOcr, Sample
-from lstmr.pipeline.store import codec
+from lstmr.pipeline.stages.base import Sample
+from lstmr.pipeline.stages.ocr import EngineOcr
 from lstmr.pipeline.store.folders import Store
 from lstmr.pipeline.store.shard import PART, Entry, Location, Shard, read_each, record_digest, write_shard
+from lstmr.pipeline.store.snapshot import Node
 
 rows = st.integers(0, 5)
 records = st.fixed_dictionaries(
@@ -112,6 +114,6 @@ def test_a_slow_task_writes_parts_as_time_passes(tmp_path, monkeypatch):
     work = [
         tasks.Row(n, Sample(Item(n, "train"), None, image="pixels"), {}, {"ocr:x": str(n)}) for n in range(3)
     ]
-    task = tasks.Task([EngineOcr("x", Engine(), {})], {"ocr:x": tmp_path}, "parts", "cpu", work)
+    task = tasks.Task([EngineOcr("x", Engine(), {})], {"ocr:x": tmp_path}, "cpu", work)
     assert tasks.run_task(task, threads=1) == {}
     assert parts_so_far == [0, 1, 2]

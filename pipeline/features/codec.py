@@ -9,9 +9,9 @@ import numpy as np
 
 from lstmr.pipeline.features.geometry import RELATION_DIM, quad_array
 from lstmr.pipeline.features.phoc import PHOC_DIM
-from lstmr.pipeline.records import CaptionWord, Features, Layout, PlainWord, Regions, Size, Word
-from lstmr.pipeline.store.shard import Record
+from lstmr.pipeline.records import CaptionWord, Features, Layout, PlainWord, Record, Regions, Size, Word
 
+FEATURE_STAGES = ("tokens", "phoc", "relations", "fasttext", "ocr_appearance", "objects")  # Of `Features`.
 _CAPTIONS = msgspec.json.Decoder(list[list[CaptionWord]])
 
 
@@ -85,30 +85,36 @@ def unpack_captions(record: Record) -> list[list[CaptionWord]]:
     return _CAPTIONS.decode(record["words"].data)
 
 
+def unpack_phoc(record: Record) -> np.ndarray:
+    return np.unpackbits(record["bits"], axis=1)[:, :PHOC_DIM]
+
+
+def unpack_relations(record: Record, count: int) -> np.ndarray:
+    shape = count, count, RELATION_DIM
+    return record["pairs"].reshape(shape) if len(record["pairs"]) else np.zeros(shape, np.float32)
+
+
 def unpack_features(records: Mapping[str, Record], size: Size | None, layout: Layout) -> Features:
     """What a network with this layout reads, from one image's records by stage."""
     tokens = records["tokens"]
     count = len(tokens["quad"])
 
     def per_token(stage: str, width: int) -> np.ndarray | None:
-        if not width:
+        if not width or stage not in records:
             return None
         rows = records[stage]["features"]
         return rows if len(rows) else np.zeros((count, width), np.float16)
 
-    objects = unpack_regions(records["objects"]) if layout.object_dim else None
+    objects = unpack_regions(records["objects"]) if layout.object_dim and "objects" in records else None
     if objects:
         objects.features = objects.features.reshape(-1, layout.object_dim)
-    relations = records["relations"]["pairs"]
-    if not len(relations):
-        relations = np.zeros((count * count, RELATION_DIM), np.float32)
     return Features(
         size=size,
         texts=unpack_texts(tokens),
         confidences=tokens["confidence"],
         quads=tokens["quad"],
-        phoc=np.unpackbits(records["phoc"]["bits"], axis=1)[:, :PHOC_DIM],
-        relations=relations.reshape(count, count, RELATION_DIM),
+        phoc=unpack_phoc(records["phoc"]),
+        relations=unpack_relations(records["relations"], count),
         fasttext=per_token("fasttext", layout.fasttext_dim),
         appearance=per_token("ocr_appearance", layout.appearance_dim),
         objects=objects,

@@ -1,0 +1,131 @@
+"""Computing what an inventory lacks, phase by phase."""
+
+import logging
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from lstmr.manifests.errors import LstmrError, counted
+from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.execution.inventory import Inventory
+from lstmr.pipeline.execution.tasks import Task
+from lstmr.pipeline.features.word_vectors import train_local_model
+from lstmr.pipeline.files import TEMPORARY
+from lstmr.pipeline.progress import progress_bar
+from lstmr.pipeline.stages.registry import Phase, kind
+from lstmr.pipeline.store.folders import MODEL_FOLDER
+
+if TYPE_CHECKING:
+    from lstmr.pipeline.execution.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+class Cluster(NamedTuple):
+    """Where to compute: on an existing scheduler, or else on local workers."""
+
+    device: str = "auto"
+    workers: int | None = None
+    scheduler: str | None = None
+
+
+class Preparation:
+    def __init__(self, inventory: Inventory, cluster: Cluster) -> None:
+        self.inventory, self.store, self._stack = inventory, inventory.store, ExitStack()
+        device, self.workers, self.scheduler = cluster
+        # An existing cluster's workers choose their devices and fetch their weights themselves.
+        self.device = device if self.scheduler else resolve_device(device)
+        for phase in () if self.scheduler else inventory.phases:
+            if phase[0].slow and phase[0].model and inventory.lacking(*(stage.name for stage in phase)):
+                phase[0].model.fetch(self.device)
+
+    @cached_property
+    def runner(self) -> "Runner":
+        """Started on first use: an unchanged data set needs no cluster, nor Dask's import."""
+        from lstmr.pipeline.execution import cluster
+        from lstmr.pipeline.execution.runner import Runner
+
+        catalog = self.inventory.catalog
+        if self.scheduler:
+            readable = (item.path for row, item in enumerate(catalog.items) if row not in catalog.failed)
+            image = next(readable, None) if any(phase[0].slow for phase in self.inventory.phases) else None
+            pool = cluster.remote_pool(self.scheduler, self.inventory.work, image)
+        else:
+            pool = cluster.local_pool(
+                self.workers or min(cluster.default_workers(self.device), len(catalog.items))
+            )
+        return Runner(self._stack.enter_context(pool))
+
+    def run(self) -> dict[str, int]:
+        """Returns, by stage, the number of images that were computed."""
+        self._recover()
+        computed: dict[str, set[int]] = {}
+        with self._stack:
+            for phase in list(self.inventory.phases):
+                if phase in self.inventory.phases and self.inventory.is_untrained(phase):
+                    self._train_word_vectors()
+                if phase in self.inventory.phases:
+                    for name, rows in self._run_phase(phase).items():
+                        computed.setdefault(kind(name), set()).update(rows)
+        return {stage: len(rows) for stage, rows in computed.items()}
+
+    def _recover(self) -> None:
+        """Clear up after a run that was killed, and after damage."""
+        for path in sorted(self.store.damaged):
+            log.warning(f"{path} is damaged; what it held is computed again.")
+        self.store.remove_damaged()
+        for leftover in self.store.root.glob(f"*/.*{TEMPORARY}"):
+            leftover.unlink(missing_ok=True)
+        if sealed := [name for name, node in self.inventory.nodes.items() if self.store.seal(node.folder)]:
+            self.inventory.refresh(*sealed)
+
+    def _train_word_vectors(self) -> None:
+        from distributed import KilledWorker
+
+        corpus = self.inventory.corpus()
+        log.info(f"Training FastText on {counted(len(corpus), 'line')} of captions and OCR text.")
+        try:
+            self.runner.call(train_local_model, corpus, self.store.root / MODEL_FOLDER)
+        except KilledWorker:
+            raise LstmrError(
+                "The worker that trains FastText keeps dying, perhaps for want of memory."
+            ) from None
+        self.inventory.refresh()
+
+    def _run_phase(self, phase: Phase) -> dict[str, list[int]]:
+        inventory = self.inventory
+        rows = inventory.rows(phase)
+        if not rows:
+            return {}
+        nodes = [inventory.nodes[stage.name] for stage in phase]
+        for node in nodes:
+            self.store.describe(node.folder, node.recipe)
+        folders = {node.name: self.store.root / node.folder for node in nodes}
+        task, runner = Task(phase, folders, self.device, rows), self.runner
+        with progress_bar(", ".join(folders), len(rows)) as advance:
+            failed = runner.run(task, advance)
+        for node in nodes:
+            self.store.seal(node.folder)
+        inventory.refresh(*folders)
+        self._record_failures(task, failed)
+        return {
+            name: [row.number for row in rows if name in row.keys and row.number not in failed]
+            for name in folders
+        }
+
+    def _record_failures(self, task: Task, failed: dict[int, str]) -> None:
+        """A failure also holds for the other ids of the same picture, which were not tried."""
+        plan = self.inventory.plan
+        for name in task.folders:
+            reasons = {
+                row.keys[name]: failed[row.number]
+                for row in task.rows
+                if row.number in failed and name in row.keys
+            }
+            for number in plan.missing(name):
+                if key := plan.keys[name][number]:
+                    self.inventory.catalog.fail(
+                        number, reasons.get(key, f"its {name} record was lost on the way to disk")
+                    )
+        if self.inventory.catalog.failed:
+            self.inventory.refresh()

@@ -1,0 +1,48 @@
+"""The cleaned words of each caption, with the tokens that spell them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+from lstmr.pipeline.features import codec
+from lstmr.pipeline.features.captions import encode_plainly
+from lstmr.pipeline.features.vocabulary import UNK, Vocabulary, target
+from lstmr.pipeline.records import TRAINING, CaptionWord, Record
+from lstmr.pipeline.stages.base import CAPTION_TEXT, Sample, Stage, Stored, Summary, View
+
+
+class Captions(Stage):
+    name = "captions"
+    inputs = (CAPTION_TEXT, "tokens")
+    fields = exact = ("words",)
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        return [codec.pack_captions(encode_plainly(sample.item.captions, sample.texts)) for sample in samples]
+
+    def summarise(self, stored: Stored, summary: Summary) -> None:
+        everywhere: Counter[CaptionWord] = Counter()
+        training: Counter[CaptionWord] = Counter()
+        for item, record in zip(summary.items, stored, strict=True):
+            words = chain.from_iterable(codec.unpack_captions(record))
+            (training if item.is_in(TRAINING) else everywhere).update(words)
+        everywhere.update(training)
+        vocabulary = Vocabulary.build([word] * count for word, count in training.items())
+        kinds = dict.fromkeys(("copied", "unk", "ocrunk"), 0)
+        for word, count in everywhere.items():
+            label = target(word, vocabulary)
+            kinds["copied"] += count * bool(label.slots)
+            kinds["unk"] += count * (label.word_id == UNK)
+            kinds["ocrunk"] += count * label.ocr_unknown
+        summary.vocabulary = vocabulary.words
+        summary.figures["vocabulary"] = len(vocabulary)
+        summary.figures |= {name: count / max(1, everywhere.total()) for name, count in kinds.items()}
+
+    @classmethod
+    def show(cls, name: str, record: Record | None, view: View) -> None:
+        captions = codec.unpack_captions(record) if record else []
+        view.values[name] = [[word._asdict() for word in caption] for caption in captions]
+        for caption in captions:
+            marked = (f"{w.word}{list(w.ocr_matches)}" if w.type == "ocr" else w.word for w in caption)
+            view.text.append(" ".join(marked))
+        if captions:
+            view.text.append("word[n] is copied from token n; word[] is text that the OCR missed.")

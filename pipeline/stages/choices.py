@@ -1,0 +1,86 @@
+"""What a variant chooses from the manifest, which is all that its stages are built from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lstmr.manifests.errors import InputError, suggest
+from lstmr.manifests.schema import EngineSpec, Manifest
+from lstmr.manifests.validation import Strict
+from lstmr.pipeline.engines.base import Engine
+from lstmr.pipeline.engines.registry import object_engine, ocr_engine
+from lstmr.pipeline.features.word_vectors import WordVectors
+from lstmr.pipeline.readers.mmf.features import MmfFeatures
+from lstmr.pipeline.records import Item
+
+WITHOUT_PIXELS = ("file", "labels", "mmf", "none")
+
+
+class Engines(Strict):
+    ocr: dict[str, EngineSpec]
+    objects: EngineSpec
+    fasttext: str | None
+
+    @classmethod
+    def of(cls, manifest: Manifest, variant: str) -> "Engines":
+        if variant not in manifest.variants:
+            raise InputError(
+                f'The manifest has no variant "{variant}". {suggest(variant, manifest.variants)} '
+                f"To add it: lstmr prepare WORK --variant {variant} --ocr ENGINE"
+            )
+        chosen = manifest.variants[variant]
+        ocr = {name: manifest.ocr[name] for name in chosen.ocr}
+        return cls(ocr=ocr, objects=chosen.objects or manifest.objects, fasttext=manifest.fasttext)
+
+    def ocr_files(self, base: Path) -> dict[str, Path]:
+        files = {name: spec.argument for name, spec in self.ocr.items() if spec.engine == "file"}
+        if not all(files.values()):
+            raise InputError("The OCR engine `file` needs a path: file:PATH.")
+        return {name: base / Path(str(argument)).expanduser() for name, argument in files.items()}
+
+    def check_pixels(self, items: Sequence[Item]) -> None:
+        needing = [
+            spec.engine for spec in (*self.ocr.values(), self.objects) if spec.engine not in WITHOUT_PIXELS
+        ]
+        if needing and not any(item.path for item in items):
+            raise InputError(
+                f"{' and '.join(needing)} cannot run without pixels, and no folder of images is given. "
+                "Give one (--images DIR), or use --ocr file:PATH and --objects labels or none."
+            )
+
+    def check_names(self, base: Path) -> None:
+        """Refuse unknown engines and options, without asking whether they are installed."""
+        for spec in self.ocr.values():
+            if spec.engine != "file":
+                ocr_engine(spec, base)
+        if self.objects.engine not in WITHOUT_PIXELS[1:]:
+            object_engine(self.objects, base)
+
+
+def engine_settings(spec: EngineSpec, engine: Engine) -> dict[str, Any]:
+    if lack := engine.missing():
+        raise InputError(f"{spec} cannot run here: {lack}")
+    return {"engine": spec.engine, **engine.recipe()}
+
+
+@dataclass
+class Choices:
+    """Also holds what several stages share, each made when the first of them asks."""
+
+    engines: Engines
+    base: Path  # Where relative paths start.
+    word_vectors: WordVectors | None = None
+
+    @cached_property
+    def detector(self) -> tuple[Engine, dict[str, Any]] | None:
+        """With its settings."""
+        if self.engines.objects.engine in WITHOUT_PIXELS[1:]:
+            return None
+        engine = object_engine(self.engines.objects, self.base)
+        return engine, engine_settings(self.engines.objects, engine)
+
+    @cached_property
+    def mmf(self) -> MmfFeatures | None:
+        return MmfFeatures(self.engines.objects, self.base) if self.engines.objects.engine == "mmf" else None

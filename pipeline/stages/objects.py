@@ -1,0 +1,91 @@
+"""An image's objects: from a detector, from MMF's files, or the word vectors of its class names."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lstmr.pipeline.features import codec
+from lstmr.pipeline.records import Layout, Record, Regions
+from lstmr.pipeline.stages.base import (
+    CLASS_NAMES,
+    IMAGE,
+    MMF_FILES,
+    WORD_VECTORS,
+    Sample,
+    Stage,
+    Stored,
+    Summary,
+    View,
+)
+from lstmr.pipeline.stages.choices import Choices
+from lstmr.pipeline.stages.fasttext import Embedding
+
+OBJECTS_SHOWN = 10
+
+
+class Objects(Stage):
+    name = "objects"
+    fields = ("features", "label", "score", "box")
+    width = "object_dim"
+
+    @classmethod
+    def build(cls, choices: Choices) -> Sequence[Stage]:
+        if choices.engines.objects.engine == "labels" and choices.word_vectors:
+            return [LabelObjects(choices.word_vectors, {"engine": "labels"})]
+        if choices.mmf:
+            return [MmfObjects(choices.mmf, {"engine": "mmf"})]
+        return [DetectedObjects(*choices.detector)] if choices.detector else []
+
+    @classmethod
+    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
+        return None if trained.objects_are_words else super().misfit(trained, found, figures)
+
+    @classmethod
+    def show(cls, name: str, record: Record | None, view: View) -> None:
+        regions = codec.unpack_regions(record) if record else Regions(np.empty(0))
+        unknown: list[Any] = [None] * len(regions.features)
+        scores, boxes = (
+            unknown if each is None else each.tolist() for each in (regions.scores, regions.boxes)
+        )
+        found = list(zip(regions.labels or unknown, scores, boxes, strict=True))
+        view.values[name] = [{"label": label, "score": score, "box": box} for label, score, box in found]
+        best = sorted(found, key=lambda each: -(each[1] or 0))[:OBJECTS_SHOWN]
+        rows = [[label, score, box and (box[:2], box[2:])] for label, score, box in best]
+        view.text.append([[f"object ({len(best)} of {len(found)})", "score", "box"], *rows])
+
+
+class DetectedObjects(Objects):
+    inputs = (IMAGE,)
+    slow = True
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        if unseen := [sample for sample in samples if sample.regions is None]:
+            no_boxes = [np.empty((0, 4), np.float32)] * len(unseen)
+            found = self.model.detect([sample.picture() for sample in unseen], no_boxes)
+            for sample, (regions, _) in zip(unseen, found, strict=True):
+                sample.regions = regions
+        return [codec.pack_regions(sample.regions) for sample in samples if sample.regions]
+
+
+class MmfObjects(Objects):
+    inputs = (MMF_FILES,)
+
+    def __init__(self, files: Any, settings: dict[str, Any]) -> None:
+        super().__init__(settings=settings)
+        self.files = files
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        return [codec.pack_regions(self.files.regions(sample.item)) for sample in samples]
+
+
+class LabelObjects(Embedding, Objects):
+    inputs = (CLASS_NAMES, WORD_VECTORS)
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        labels = [list(sample.item.labels) for sample in samples]
+        return list(map(codec.pack_regions, map(Regions, self.model.embed_each(labels), labels)))
+
+    def summarise(self, stored: Stored, summary: Summary) -> None:
+        super().summarise(stored, summary)
+        summary.layout["objects_are_words"] = bool(summary.layout["object_dim"])

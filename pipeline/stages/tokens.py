@@ -1,0 +1,57 @@
+"""An image's tokens: the words of its OCR sources, fused."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from lstmr.pipeline.features import codec
+from lstmr.pipeline.features.fusion import already_fused, fuse
+from lstmr.pipeline.records import Record
+from lstmr.pipeline.stages.base import IMAGE, Sample, Stage, Stored, Summary, View
+from lstmr.pipeline.stages.choices import Choices
+
+
+class Tokens(Stage):
+    name = "tokens"
+    fields = ("text", "confidence", "quad")
+    exact = ("text",)
+    counted = False
+
+    def __init__(self, sources: Iterable[str]) -> None:
+        super().__init__()
+        self.inputs = (IMAGE, *(f"ocr:{source}" for source in sources))
+
+    @classmethod
+    def build(cls, choices: Choices) -> Sequence[Stage]:
+        return [cls(choices.engines.ocr)]
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        sources = self.inputs[1:]
+        ready = [False] * len(samples)
+        if len(sources) == 1:
+            records = [sample.records[sources[0]] for sample in samples]
+            confidences, quads = ([record[name] for record in records] for name in ("confidence", "quad"))
+            ready = already_fused(
+                list(map(codec.unpack_texts, records)), confidences, quads, [each.size for each in samples]
+            )
+        return [
+            each.records[sources[0]]
+            if is_ready
+            else codec.pack_words(
+                fuse([codec.unpack_words(each.records[name]) for name in sources], each.size)
+            )
+            for each, is_ready in zip(samples, ready, strict=True)
+        ]
+
+    def summarise(self, stored: Stored, summary: Summary) -> None:
+        counts = [len(record["quad"]) for record in stored]
+        summary.layout["boxes"] = any(not np.isnan(record["quad"]).all() for record in stored)
+        summary.figures["tokens_per_image"] = sum(counts) / max(1, len(counts))
+        summary.figures["images_without_text"] = counts.count(0)
+
+    @classmethod
+    def show(cls, name: str, record: Record | None, view: View) -> None:
+        words = codec.unpack_words(record) if record else []
+        view.values["ocr"] = [word._asdict() for word in words]
+        rows = [[number, *word] for number, word in enumerate(words)]
+        view.text.append([["token", "text", "confidence", "corners"], *rows])
