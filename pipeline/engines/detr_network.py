@@ -15,6 +15,7 @@ from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.files import publish
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
+STRIDE = 32  # The backbone's. `support.fit` makes a picture's sides multiples of it.
 
 
 class Network(nn.Module):
@@ -91,7 +92,12 @@ def convert(folder: Path, target: Path, int8: bool) -> None:
 
 def _export(network: Network, target: Path) -> None:
     """By way of ONNX: OpenVINO cannot read DETR's torch.export program with free height and width."""
-    example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8)
-    free = torch.export.Dim.DYNAMIC
+    # The fused attention is exported with a search for NaN, which slows every picture down.
+    network.detr.set_attn_implementation("eager")
+    example = torch.zeros((1, 2 * STRIDE, 3 * STRIDE, 3), dtype=torch.uint8)
+    sides = {1: STRIDE * torch.export.Dim("rows"), 2: STRIDE * torch.export.Dim("columns")}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(network, (example,), target, dynamic_shapes=[{1: free, 2: free}], verbose=False)
+        program = torch.export.export(
+            network, (example,), dynamic_shapes=[sides], prefer_deferred_runtime_asserts_over_guards=True
+        )
+        torch.onnx.export(program, f=target, optimize=False, verbose=False)  # OpenVINO optimises it.
