@@ -1,58 +1,56 @@
-"""The wheel holds every source file, and it and a git URL give a working lstmr outside the checkout."""
+"""What a new user gets: a whole package, which runs the demo on the newest releases with empty caches."""
 
-import json
+import os
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("cli", "manifests", "model", "pipeline")
+UV = (sys.executable, "-m", "uv", "--quiet")
 
 
-def run(*command: object, cwd: Path) -> str:
+def run(*command: object, cwd: Path, **variables: str) -> str:
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
     return subprocess.run(
-        list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True
+        list(map(str, command)), cwd=cwd, env=environment, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
 
 
-def check_contents(wheel: Path) -> None:
+def check_contents(source: str, files: Iterable[str]) -> None:
     expected = {f"lstmr/{name}" for name in run("git", "ls-files", *FOLDERS, cwd=ROOT).split()}
     own = run("git", "ls-files", "src", cwd=ROOT).split()
     expected |= {name.removeprefix("src/") for name in own if not (ROOT / name).is_symlink()}
-    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    packed = {name for name in files if ".dist-info/" not in name}
     if packed != expected:
-        sys.exit(f"The wheel lacks {sorted(expected - packed)} and has besides {sorted(packed - expected)}.")
+        sys.exit(f"{source} lacks {sorted(expected - packed)} and has besides {sorted(packed - expected)}.")
 
 
-def check_install(source: object, folder: Path) -> None:
-    run(sys.executable, "-m", "venv", "--without-pip", folder, cwd=ROOT)
-    python, lstmr = folder / "bin/python", folder / "bin/lstmr"
-    run(
-        sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps", source, cwd=folder
-    )
-    # The dependencies take gigabytes, so they are borrowed from this environment.
-    (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    if not run(python, "-c", "import lstmr.model as m; print(m.__file__)", cwd=folder).startswith(
-        str(folder)
-    ):
-        sys.exit(f"{source} is not the lstmr that was imported.")
-    (folder / "captions.csv").write_text("image,caption\na,A sign that says OPEN\nb,A sign that says SHUT\n")
-    rows = [{"image_id": "a", "ocr_tokens": ["OPEN"]}, {"image_id": "b", "ocr_tokens": ["SHUT"]}]
-    (folder / "ocr.json").write_text(json.dumps({"data": rows}))
-    run(lstmr, "init", "work", "--captions", "train=captions.csv", "--ocr", "file:ocr.json", cwd=folder)
-    run(lstmr, "prepare", "work", cwd=folder)
-    run(lstmr, "train", "work", "--run", "first", "--preset", "paper-small", "--set", "epochs=1", cwd=folder)
-    run(lstmr, "report", "work", "-o", "report.html", cwd=folder)
+def check_git_url(folder: Path) -> None:
+    run(*UV, "pip", "install", "--no-deps", "--target", folder, f"git+{ROOT.as_uri()}", cwd=folder.parent)
+    files = (path for path in (folder / "lstmr").rglob("*") if path.is_file())
+    check_contents("The git URL's package", (path.relative_to(folder).as_posix() for path in files))
+
+
+def check_demo(wheel: Path, folder: Path) -> None:
+    run(*UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    run(*UV, "pip", "install", "--python", folder, "--upgrade", wheel, cwd=folder)
+    print(*run(*UV, "pip", "freeze", "--python", folder, cwd=folder).splitlines(), flush=True)
+    caches = {name: str(folder / name) for name in ("LSTMR_CACHE", "HF_HUB_CACHE")}
+    print(run(folder / "bin/lstmr", "demo", "--pictures", 6, cwd=folder, **caches))
+    picture = min(folder.glob("demo-work/signs/images/*.jpg"))
+    print(run(folder / "bin/lstmr", "caption", "demo-work/runs/demo", picture, cwd=folder, **caches))
 
 
 with tempfile.TemporaryDirectory() as name:
     scratch = Path(name)
     run("git", "clone", "--quiet", ROOT, "clone", cwd=scratch)
-    run(sys.executable, "-m", "build", "--outdir", scratch, "clone", cwd=scratch)  # By way of the sdist.
-    check_contents(wheel := next(scratch.glob("*.whl")))
-    check_install(wheel, scratch / "from-wheel")
-    check_install(f"git+{ROOT.as_uri()}", scratch / "from-git")
-print("The wheel and the git URL work.")
+    run(*UV, "build", "--out-dir", scratch / "dist", "clone", cwd=scratch)  # By way of the sdist.
+    wheel = next(scratch.glob("dist/*.whl"))
+    check_contents("The wheel", zipfile.ZipFile(wheel).namelist())
+    check_git_url(scratch / "from-git")
+    check_demo(wheel, scratch / "newest")
+print("The wheel and the git URL are whole, and the demo runs on the newest releases.")

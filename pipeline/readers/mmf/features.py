@@ -151,7 +151,12 @@ class _Features:
         return [self.path / f"{name}.npy", *([info] if info.exists() else [])]
 
     def _get(self, key: str) -> Any:
-        import lmdb
+        try:
+            import lmdb
+        except ModuleNotFoundError:
+            raise InputError(
+                f"{self.path} is an LMDB, and Python finds no lmdb. Get it with: pip install lmdb"
+            ) from None
 
         try:
             with (
