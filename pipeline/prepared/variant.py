@@ -14,10 +14,11 @@ from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.execution.catalog import source_hashes
 from lstmr.pipeline.execution.on_demand import Demand
-from lstmr.pipeline.execution.planner import build_nodes, plan
+from lstmr.pipeline.execution.planner import Plan, build_nodes, plan
 from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.captions import PAPER_RULES, CaptionRules, encode_captions
+from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.readers.images import open_image
 from lstmr.pipeline.records import CaptionWord, Features, Item, Layout, Record, Regions, Size, Word
 from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage, View, Wanted
@@ -26,7 +27,6 @@ from lstmr.pipeline.stages.registry import build_on_demand, declared, kind, ordi
 from lstmr.pipeline.store.folders import Store
 from lstmr.pipeline.store.recipe import VERSION, Recipe, differences
 from lstmr.pipeline.store.requests import label, read_requests
-from lstmr.pipeline.store.shard import Location
 from lstmr.pipeline.store.snapshot import Node, read_snapshot, repair_command, variant_names
 from lstmr.pipeline.work import locked, read_manifest
 
@@ -45,7 +45,7 @@ class Variant:
         self._repair = f"`{repair_command(self.work, name)}`"
         self._absent = ordinary_stages().keys() - {node.name for node in self._head.nodes}
         self._recomputed: dict[str, Stage] = {}  # With a run's word vectors, where the shards' differ.
-        self._found = self._locate(self._head.nodes)  # By stage, or by the label of an on-demand one.
+        self._found = self._plan(self._head.nodes).found  # By stage, or by the label of an on-demand one.
         for stage, locations in self._found.items():
             if lost := sum(each is None for each in locations):
                 raise InputError(
@@ -54,9 +54,9 @@ class Variant:
                 )
         self._mention_changes()
 
-    def _locate(self, nodes: list[Node]) -> dict[str, list[Location | None]]:
+    def _plan(self, nodes: list[Node]) -> Plan:
         store = Store(self.work)
-        return plan(nodes, self._table.columns, {node.name: store.index(node.folder) for node in nodes}).found
+        return plan(nodes, self._table.columns, {node.name: store.index(node.folder) for node in nodes})
 
     def mention_failures(self) -> None:
         if self.failed:
@@ -164,7 +164,7 @@ class Variant:
         for name, stage in ordinary_stages().items():
             stage.show(name, None if name in self._absent else self._read(name, item), view)
         for request in read_requests(self.work, self.name):
-            location = self._locate([request.node])[request.node.name][self._rows[str(item.id)]]
+            location = self._plan([request.node]).found[request.node.name][self._rows[str(item.id)]]
             declared(request.node.name).show(request.label, location.read() if location else None, view)
         return view
 
@@ -195,6 +195,16 @@ class Variant:
                 nodes = {node.name: node} | nodes
                 needed.update(node.inputs)
         return nodes
+
+    def fingerprint(self, wanted: Wanted) -> str:
+        """Changes with any record of the wanted stages, and with an image's splits or captions.
+
+        The digest will not do: it leaves floats out, and so misses another FastText model.
+        """
+        nodes = list(self._nodes(wanted).values())
+        keys = self._plan(nodes).keys
+        images = [(item.id, item.splits, item.captions) for item in self._table.items]
+        return hash_value([images, self._table.sizes, {node.folder: keys[node.name] for node in nodes}])
 
     def save_recipe(self, run: Path, wanted: Wanted) -> None:
         """Keep in a run's folder what it takes to make the wanted stages for other images."""
