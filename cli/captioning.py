@@ -10,7 +10,7 @@ from lstmr.cli.common import device_option, json_option, print_json
 
 
 @click.command()
-@click.argument("run", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("run", type=click.Path(path_type=Path))
 @click.argument("images", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option(
     "--ocr", multiple=True, metavar="ENGINE", help="Use this OCR, such as file:PATH, not the run's."

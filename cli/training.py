@@ -28,6 +28,12 @@ set_option = click.option(
 @click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint, if it has one.")
 @click.option("--overwrite", is_flag=True, help="Replace a run of the same name.")
 @click.option("--tensorboard", is_flag=True, help="Also log to RUN/tensorboard.")
+@click.option(
+    "--loader-workers",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Processes that read batches ahead.  [default: up to 8 with a GPU, else 0]",
+)
 @device_option
 @json_option
 def train(work: Path, run: str, as_json: bool, **options: Any) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.validation import Strict, read_yaml
@@ -14,27 +14,11 @@ SMALL_DATA_SET = 10_000  # Training images. Below this, the small preset is the 
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Width = Annotated[int, Field(ge=2, le=8192)]
 
 
-class Settings(Strict):
-    # The network
-    hidden_size: Width = 1000
-    attention_size: Width = 512
-    dropout: Share = 0.5
-    geometry: bool = True
-    scale_pointer: bool = True
-    whiten_words: bool = False
-    max_objects: NonNegativeInt = 100
+class TrainingSettings(Strict):
+    """The loop's settings. Each family adds its own."""
 
-    # The targets
-    clean_captions: bool = True
-    word_encoding: bool = True
-    multi_label: bool = True
-    vocabulary_threshold: NonNegativeInt = 10
-    max_words: Annotated[int, Field(ge=1, le=200)] = 20
-
-    # The loop
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 50
     independent_captions: bool = False
@@ -43,27 +27,10 @@ class Settings(Strict):
     decay: Annotated[float, Field(gt=0, le=1)] = 0.8
     decay_every: PositiveInt = 3
     clip_norm: Positive = 5.0
+    average: Share = 0.0
     keep: Literal["best", "last"] = "best"
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
     checkpoint_seconds: NonNegativeInt = 300
-
-    # Beyond the paper
-    loss: Literal["sigmoid", "softmax"] = "sigmoid"
-    copy_once: bool = False
-    vocabulary_fallback: bool = False
-    rich_geometry: bool = False
-    token_order: bool = False
-    lexicon: bool = False
-    readout: bool = False
-    average: Share = 0.0
-    tidy: bool = False
-    consensus: Annotated[int, Field(ge=0, le=4096)] = 0
-
-    @model_validator(mode="after")
-    def _check_loss(self) -> Self:
-        if self.consensus and self.loss != "softmax":
-            raise ValueError("consensus draws captions from a softmax: set loss=softmax or consensus=0")
-        return self
 
 
 def preset_names() -> list[str]:
@@ -74,11 +41,11 @@ def default_preset(training_images: int) -> str:
     return "plus-small" if training_images < SMALL_DATA_SET else "plus"
 
 
-def _preset(name: str) -> dict[str, Any]:
+def read_preset(name: str) -> dict[str, Any]:
     if name not in preset_names():
         raise InputError(f'There is no preset "{name}". {suggest(name, preset_names())}')
     values = read_yaml(PRESETS / f"{name}.yaml") or {}
-    return _preset(values.pop("extends")) | values if "extends" in values else values
+    return read_preset(values.pop("extends")) | values if "extends" in values else values
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, str]:
@@ -89,7 +56,3 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, str]:
             raise InputError(f'--set "{override}" has no value. Write KEY=VALUE, as in --set epochs=2.')
         values[key.strip().replace("-", "_")] = value.strip()
     return values
-
-
-def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
-    return Settings.parse(_preset(preset) | parse_overrides(overrides), "--set")

@@ -10,12 +10,11 @@ from typing import Literal, Self, overload
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.model.run import WANTED, Run
-from lstmr.model.writing import Emitted, plain, spell, written
-from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.model.run import Run
+from lstmr.model.writing import Sentence
 from lstmr.pipeline.execution.extract import Extractor
 from lstmr.pipeline.execution.tasks import GPU_BATCH
-from lstmr.pipeline.features.codec import unpack_features, unpack_words
+from lstmr.pipeline.features.codec import unpack_regions, unpack_words
 from lstmr.pipeline.readers.folders import walk
 from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.names import without_image_suffix
@@ -61,11 +60,8 @@ class Captioner:
     @classmethod
     def load(cls, run: str | PathLike[str], *, device: str = "auto", ocr: Sequence[str] = ()) -> Self:
         """Load the network and the engines that it was trained on; `ocr` names other OCR engines."""
-        loaded = Run.load(Path(run), device)
-        return cls(
-            loaded,
-            Extractor(Path(run), WANTED, resolve_device(device), [ocr] if isinstance(ocr, str) else ocr),
-        )
+        loaded, engines = Run.load(Path(run), device), [ocr] if isinstance(ocr, str) else ocr
+        return cls(loaded, Extractor(loaded.folder, loaded.stages, loaded.device.type, engines))
 
     @overload
     def __call__(self, images: Source, *, labels: Sequence[str] = ..., as_scored: bool = ...) -> Caption: ...  # type: ignore[overload-overlap]
@@ -118,12 +114,10 @@ class Captioner:
                     if on_error is None:
                         raise
                     on_error(error)
-            self._extractor.compute([sample for _, sample in batch])
-            features = [unpack_features(s.records, s.size, self._extractor.layout) for _, s in batch]
-            for (source, sample), seen, words in zip(
-                batch, features, self._run.caption(features), strict=True
-            ):
-                captions.append(_describe(source, sample, seen.objects, words, as_scored))
+            samples = [sample for _, sample in batch]
+            self._extractor.compute(samples)
+            for (source, sample), sentence in zip(batch, self._run.caption(samples), strict=True):
+                captions.append(_describe(source, sample, sentence, as_scored))
         return captions
 
 
@@ -144,23 +138,21 @@ def _image_id(source: Path | Image, number: int) -> str:
     return without_image_suffix(name) if name else f"image {number}"
 
 
-def _describe(
-    source: Path | Image, sample: Sample, regions: Regions | None, words: list[Emitted], as_scored: bool
-) -> Caption:
+def _describe(source: Path | Image, sample: Sample, sentence: Sentence, as_scored: bool) -> Caption:
     tokens = unpack_words(sample.records["tokens"])
-    texts = [token.text for token in tokens]
-    spelt = [word.text for word in words] if as_scored else spell(words, texts)
+    regions = unpack_regions(sample.records["objects"]) if "objects" in sample.records else None
+    spelt = [word.text for word in sentence.words] if as_scored else sentence.spelt
     return Caption(
         None if isinstance(source, Image) else str(source),
-        plain(words) if as_scored else written(words, texts),
+        sentence.plain if as_scored else sentence.written,
         [
             CaptionedWord(text, "vocabulary", None)
             if word.token is None
             else CaptionedWord(text, "ocr", tokens[word.token].quad)
-            for word, text in zip(words, spelt, strict=True)
+            for word, text in zip(sentence.words, spelt, strict=True)
         ],
         tokens,
         source,
-        # Without the features, which would take 0.4 MB a caption.
+        # Without the features, which would take 0.4 MB per caption.
         regions and Regions(regions.features[:, :0].copy(), regions.labels, regions.scores, regions.boxes),
     )

@@ -1,9 +1,10 @@
 """Captions for a prepared split."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from lstmr.model.run import WANTED, Run
-from lstmr.model.writing import Emitted, plain, written
+from lstmr.model.run import Run
+from lstmr.model.writing import Sentence
 from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.progress import shown
@@ -24,32 +25,26 @@ def items_of(run: Run, variant: Variant, split: str) -> list[Item]:
 def open_variant(run: Run, work: Path | str, name: str | None = None) -> Variant:
     """The variant to caption with a run, by default the one of the name that it was trained on."""
     variant = Variant(Path(work), name or run.variant)
-    variant.fit_to(run.folder, WANTED)
+    if run.folder:
+        variant.fit_to(run.folder, run.stages)
+    variant.require(run.stages, run.device.type)
     return variant
 
 
-def predict(
-    run_folder: Path | str, work: Path | str, split: str, variant: str | None = None, device: str = "auto"
-) -> list[tuple[Item, list[Emitted]]]:
-    run = Run.load(run_folder, device)
-    data = open_variant(run, work, variant)
-    items = items_of(run, data, split)
-    return list(
-        zip(items, run.caption(map(data.features, shown(items, "Captioning", len(items)))), strict=True)
-    )
+def predict(run: Run, variant: Variant, items: Sequence[Item], *, greedy: bool = False) -> list[Sentence]:
+    samples = (variant.sample(item, run.stages) for item in shown(items, "Captioning", len(items)))
+    return run.caption(samples, greedy=greedy)
 
 
 def write_predictions(
     run: Run, variant: Variant, split: str, output: Path, *, as_written: bool = False, greedy: bool = False
 ) -> int:
     """Write the COCO and EvalAI list, and return its length."""
-    items, rows = items_of(run, variant, split), []
+    items = items_of(run, variant, split)
     variant.mention_failures()
-    captions = run.caption(
-        map(variant.features, shown(items, "Captioning", len(items))), consensus=not greedy
-    )
-    for item, words in zip(items, captions, strict=True):
-        caption = written(words, [word.text for word in variant.words(item)]) if as_written else plain(words)
-        rows.append({"image_id": item.id, "caption": caption})
+    rows = [
+        {"image_id": item.id, "caption": sentence.written if as_written else sentence.plain}
+        for item, sentence in zip(items, predict(run, variant, items, greedy=greedy), strict=True)
+    ]
     write_json(output, rows)
     return len(rows)

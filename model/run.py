@@ -1,11 +1,8 @@
 """A run's folder, and captioning with it. It holds safetensors and JSON, so loading runs no code."""
 
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,101 +10,95 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from lstmr.manifests.errors import InputError, check_format
-from lstmr.manifests.settings import Settings
-from lstmr.model.lstm_r.batching import join_images
-from lstmr.model.lstm_r.consensus import Caption, Consensus
-from lstmr.model.lstm_r.decoding import greedy, sample
-from lstmr.model.lstm_r.examples import Encoder
-from lstmr.model.lstm_r.lexicon import Lexicon, spelling
-from lstmr.model.lstm_r.network import Network
-from lstmr.model.writing import DANGLING, Emitted
+from lstmr.manifests.schema import DEFAULT_VARIANT
+from lstmr.manifests.settings import preset_names
+from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
+from lstmr.model.writing import Sentence
 from lstmr.pipeline.engines.registry import resolve_device
-from lstmr.pipeline.features.codec import FEATURE_STAGES
-from lstmr.pipeline.files import replacing, write_json
-from lstmr.pipeline.records import Features, Layout
-from lstmr.pipeline.stages.base import Wanted
+from lstmr.pipeline.files import replacing
+from lstmr.pipeline.records import Layout
+from lstmr.pipeline.stages.base import Sample
 
 FORMAT = 1
-WANTED: Wanted = {name: {} for name in (*FEATURE_STAGES, "captions")}
 DESCRIPTION = "run.json"
-LEXICON = "lexicon.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 LOG = "log.jsonl"
-DECODING_IMAGES = 50
-DECODING_ROWS = {"cpu": 400, "cuda": 8000}
-CANDIDATES = 3 / 8  # For each fair sample that judges them.
 
 
 class Run:
-    """A network with all that it takes to turn features into words."""
+    """A network with all that it takes to turn samples into words. An untuned model has no folder."""
 
     def __init__(
-        self, folder: Path, description: dict[str, Any], lexicon: Lexicon, device: torch.device
+        self, folder: Path | None, description: dict[str, Any], family: Family, device: torch.device
     ) -> None:
-        self.folder, self.description, self.lexicon, self.device = folder, description, lexicon, device
-        self.settings = Settings.parse(description["settings"], folder / DESCRIPTION)
+        self.folder, self.description, self.family, self.device = folder, description, family, device
         self.variant: str = description["variant"]
-        self.layout = Layout(**description["layout"])
-        self.encoder = Encoder(self.settings, self.layout, lexicon)
-        self.network = Network(self.settings, self.encoder.sizes).to(device)
+        self.stages = family.stages(family.settings)
+        self.network = family.build_network().to(device)
 
     @classmethod
-    def load(cls, folder: Path | str, device: str = "auto") -> "Run":
-        folder = Path(folder)
-        description = read_description(folder)
-        if not (folder / WEIGHTS).exists():
-            raise InputError(f"{folder} has no weights yet. Finish its training with `lstmr train --resume`.")
-        with intact(folder), torch.random.fork_rng(devices=[]):
-            run = cls(folder, description, read_lexicon(folder), torch.device(resolve_device(device)))
-            run.network.load_state_dict(read_tensors(folder / WEIGHTS)[0])
+    def load(cls, source: Path | str, device: str = "auto") -> "Run":
+        """From a run's folder, or from a pretrained family's PRESET or PRESET:MODEL."""
+        folder, place = Path(source), torch.device(resolve_device(device))
+        with torch.random.fork_rng(devices=[]):
+            if is_pretrained(source):
+                preset, _, model = str(source).partition(":")
+                settings = load_settings(preset, [f"model={model}"] if model else [])
+                family = find_family(family_of(preset)).load(settings, Layout(), None)
+                return cls(
+                    None, {"preset": preset, "variant": DEFAULT_VARIANT, "held_out": []}, family, place
+                )
+            description = read_description(folder)
+            if not (folder / WEIGHTS).exists():
+                raise InputError(
+                    f"{folder} has no weights yet. Finish its training with `lstmr train --resume`."
+                )
+            with intact(folder):
+                kind = find_family(description["family"])
+                settings = kind.Settings.parse(description["settings"], folder / DESCRIPTION)
+                run = cls(
+                    folder, description, kind.load(settings, Layout(**description["layout"]), folder), place
+                )
+                weights = read_tensors(folder / WEIGHTS)[0]
+                run.network.load_state_dict(_frozen(run.network) | weights)
         return run
-
-    def save_description(self) -> None:
-        write_json(self.folder / LEXICON, asdict(self.lexicon))
-        write_json(self.folder / DESCRIPTION, self.description, indent=2)
 
     def autocast(self) -> torch.autocast:
         on_gpu = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=on_gpu)
 
-    def caption(self, features: Iterable[Features], *, consensus: bool = True) -> list[list[Emitted]]:
-        """One caption an image. `features` is read a batch at a time. `consensus=False` is greedy."""
-        self.network.eval()
-        index, fair = self.lexicon.vocabulary.index, self.settings.consensus * consensus
-        width = fair + math.ceil(fair * CANDIDATES) or 1
-        size = min(DECODING_IMAGES, max(DECODING_ROWS[self.device.type] // width, 1))
-        captions, remaining = [], iter(features)
-        while batch := list(islice(remaining, size)):
-            images = join_images([self.encoder(each) for each in batch]).to(self.device)
+    def caption(
+        self, samples: Iterable[Sample], *, greedy: bool = False, network: nn.Module | None = None
+    ) -> list[Sentence]:
+        """One caption per sample, which are read a batch at a time. `network` replaces the run's own."""
+        network = (self.network if network is None else network).eval()
+        sentences, remaining = [], iter(samples)
+        while batch := list(islice(remaining, self.family.decoding_batch)):
             with torch.inference_mode(), self.autocast():
-                network = self.network
-                rows = (
-                    sample(network, images, index, fair, width - fair)
-                    if fair
-                    else greedy(network, images, index)
-                )
-            for image, each in enumerate(batch):
-                own = [self._words(row, each.texts) for row in rows[image * width : (image + 1) * width]]
-                captions.append(list(self._consensus.choose(own[fair:], own[:fair]) if fair else own[0]))
-        return captions
+                sentences += self.family.decode(network, batch, greedy)
+        return sentences
 
-    @cached_property
-    def _consensus(self) -> Consensus:
-        return Consensus(self.lexicon.phrases, self.lexicon.phrase_images, self.settings.max_words)
 
-    def _words(self, classes: Sequence[int], texts: Sequence[str]) -> Caption:
-        vocabulary, words = self.lexicon.words, []
-        for each in classes:
-            token = each - len(vocabulary) - 1
-            words.append(Emitted(vocabulary[each]) if token < 0 else Emitted(spelling(texts[token]), token))
-        cut_short = self.settings.tidy and len(words) == self.settings.max_words
-        while cut_short and len(words) > 1 and words[-1].text in DANGLING:
-            words.pop()
-        return tuple(words)
+def is_pretrained(source: Path | str) -> bool:
+    """Whether it names a model that needs no training. A run's folder of that name wins."""
+    preset = str(source).partition(":")[0]
+    if preset not in preset_names() or Path(source, DESCRIPTION).exists():
+        return False
+    return find_family(family_of(preset)).pretrained
+
+
+def _frozen(network: nn.Module) -> dict[str, Tensor]:
+    parameters = network.named_parameters(remove_duplicate=False)
+    return {name: weight for name, weight in parameters if not weight.requires_grad}
+
+
+def learnt_state(network: nn.Module) -> dict[str, Tensor]:
+    frozen = _frozen(network)
+    return {name: tensor for name, tensor in network.state_dict().items() if name not in frozen}
 
 
 @contextmanager
@@ -128,12 +119,11 @@ def read_description(folder: Path) -> dict[str, Any]:
         )
     with intact(folder):
         description = dict(json.loads(path.read_bytes()))
-    check_format(description.get("format"), FORMAT, path)
-    return description
-
-
-def read_lexicon(folder: Path) -> Lexicon:
-    return Lexicon(**json.loads((folder / LEXICON).read_bytes()))
+        check_format(description.get("format"), FORMAT, path)
+        # The first release recorded no family, and took objects as wide as FastText's vectors for words.
+        layout = description["layout"]
+        layout.setdefault("objects_are_words", layout["object_dim"] == layout["fasttext_dim"] > 0)
+        return {"family": DEFAULT_FAMILY} | description
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:

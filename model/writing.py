@@ -22,8 +22,16 @@ class Emitted(NamedTuple):
     token: int | None = None
 
 
-def plain(words: Sequence[Emitted]) -> str:
-    return " ".join(word.text for word in words)
+class Sentence(NamedTuple):
+    """One image's caption, as every family gives it."""
+
+    words: list[Emitted]  # In the form that is scored.
+    spelt: list[str]  # The same words as people write them.
+    written: str
+
+    @property
+    def plain(self) -> str:
+        return " ".join(word.text for word in self.words)
 
 
 def spell(words: Sequence[Emitted], texts: Sequence[str]) -> list[str]:

@@ -1,8 +1,7 @@
 """Examples joined into tensors. Objects, tokens and steps are packed, so padding costs no matrix products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,20 +10,10 @@ from torch import Tensor
 from lstmr.model.lstm_r.examples import Answers, Example
 from lstmr.pipeline.features.vocabulary import START
 
-
-@dataclass
-class Tensors:
-    def to(self, device: torch.device) -> Self:
-        """Copy through pinned memory, so that the host need not wait for the device."""
-        if device.type == "cpu":
-            return self
-        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
-        moved = {name: value.pin_memory().to(device, non_blocking=True) for name, value in tensors.items()}
-        return replace(self, **moved)
+PACKED = [name for name in Example._fields if name not in ("spellings", "captions")]
 
 
-@dataclass
-class Images(Tensors):
+class FeatureBatch(NamedTuple):
     """B images with T tokens and M objects in all; at most N tokens and R regions in one image."""
 
     objects: Tensor  # (M, object_dim), and so on as in Example
@@ -34,33 +23,31 @@ class Images(Tensors):
     fasttext: Tensor
     phoc: Tensor
     boxes: Tensor
-    cues: Tensor
+    token_features: Tensor
     word_ids: Tensor
     relations: Tensor  # (sum of n * n, relations)
     first_relation: Tensor  # (B,) where each image's begin
     token_counts: Tensor  # (B,)
-    places: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
+    grid_index: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
     region_mask: Tensor  # (B, R)
     slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
     spellings: Tensor  # (B, N)
     twins: Tensor  # (B, N) the first token that is spelt alike
 
 
-@dataclass
-class Steps(Tensors):
+class TargetBatch(NamedTuple):
     """Captions, longest first, packed step by step into P positions.
 
     Captions of one image that begin alike have one state until they part, so the LSTM runs on the Q
     distinct prefixes, which are packed in the same way.
     """
 
-    counts: list[int]  # How many prefixes each step has.
-    going_on: list[int]  # How many rows of the step before are their parents. These come first.
+    active: list[int]  # How many prefixes each step has.
     width: int  # K, the most captions of one image
     inputs: Tensor  # (U, 2) the distinct inputs, as image and class
     input_of: Tensor  # (Q,) rows of `inputs`
     parents: Tensor  # (Q,) rows of the step before; at the first step, images
-    cells: Tensor  # (Q,) the place of a caption with this prefix in the flattened (B, K) grid
+    grid_index: Tensor  # (Q,) the place of a caption with this prefix in the flattened (B, K) grid
     prefix: Tensor  # (P,)
     image: Tensor  # (P,)
     anchor: Tensor  # (P,) the token that eq. 7 starts from, or -1
@@ -68,7 +55,12 @@ class Steps(Tensors):
     answers: Tensor  # (A, 2) every right answer, as position and class
 
 
-def join_images(examples: Sequence[Example]) -> Images:
+class Batch(NamedTuple):
+    features: FeatureBatch
+    targets: TargetBatch
+
+
+def collate_features(examples: Sequence[Example]) -> FeatureBatch:
     def joined(name: str) -> Tensor:
         # Into torch's memory, which is always aligned alike: the rounding of a product can depend on that.
         parts = [getattr(example, name) for example in examples]
@@ -85,23 +77,11 @@ def join_images(examples: Sequence[Example]) -> Images:
     slots, spellings = np.zeros((2, *token_mask.shape), np.int64)
     slots[token_mask] = 1 + np.arange(tokens.sum())
     spellings[token_mask] = joined("spellings").numpy()
-    packed = (
-        "objects",
-        "labels",
-        "label_scores",
-        "appearance",
-        "fasttext",
-        "phoc",
-        "boxes",
-        "cues",
-        "word_ids",
-    )
-    return Images(
-        **{name: joined(name) for name in packed},
-        relations=joined("relations"),
+    return FeatureBatch(
+        **{name: joined(name) for name in PACKED},
         first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
         token_counts=torch.from_numpy(tokens),
-        places=torch.from_numpy(np.r_[np.flatnonzero(is_token), np.flatnonzero(is_region & ~is_token)]),
+        grid_index=torch.from_numpy(np.r_[np.flatnonzero(is_token), np.flatnonzero(is_region & ~is_token)]),
         region_mask=torch.from_numpy(is_region),
         slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
         spellings=torch.from_numpy(spellings),
@@ -109,7 +89,9 @@ def join_images(examples: Sequence[Example]) -> Images:
     )
 
 
-def join_captions(captions: Sequence[Sequence[Answers]], images: Images, words: int, remember: bool) -> Steps:
+def collate_targets(
+    captions: Sequence[Sequence[Answers]], features: FeatureBatch, words: int, remember: bool
+) -> TargetBatch:
     """`captions` has a list for each image. With `remember`, common words do not reset the anchor."""
     width = max(map(len, captions))
     rows = [
@@ -118,40 +100,38 @@ def join_captions(captions: Sequence[Sequence[Answers]], images: Images, words: 
         for rank, caption in enumerate(sorted(own, key=len, reverse=True))
     ]
     rows.sort(key=lambda row: -len(row[1]))
-    cells, lengths = np.array([(cell, len(caption)) for cell, caption in rows]).T
-    running = np.arange(lengths[0])[:, None] < lengths  # (steps, C)
+    grid_index, lengths = np.array([(place, len(caption)) for place, caption in rows]).T
+    unfinished = np.arange(lengths[0])[:, None] < lengths  # (steps, C)
 
-    inputs = np.full(running.shape, START)
-    position = running.cumsum().reshape(running.shape) - 1
+    inputs = np.full(unfinished.shape, START)
+    position = unfinished.cumsum().reshape(unfinished.shape) - 1
     answers = []
     for row, (_, caption) in enumerate(rows):
         inputs[1 : len(caption), row] = [right[0] for right in caption[:-1]]
         answers += [(at, each) for at, right in zip(position[:, row].tolist(), caption) for each in right]  # noqa: B905
 
     anchor = np.maximum(inputs - words - 1, -1)
-    copied = np.logical_or.accumulate(anchor[..., None] == np.arange(images.spellings.shape[1]))
+    copied = np.logical_or.accumulate(anchor[..., None] == np.arange(features.spellings.shape[1]))
     if remember:
         for step in range(1, len(anchor)):
             anchor[step] = np.where(anchor[step] < 0, anchor[step - 1], anchor[step])
-    cells = np.broadcast_to(cells, running.shape)
-    image = cells // width
-    parents, leads, prefix = _prefixes(image[0], inputs, running)
-    classes = words + images.slots.shape[1]
+    grid_index = np.broadcast_to(grid_index, unfinished.shape)
+    image = grid_index // width
+    parents, leads, prefix = _prefixes(image[0], inputs, unfinished)
+    classes = words + features.slots.shape[1]
     distinct, input_of = np.unique((image * (inputs > words) * classes + inputs)[leads], return_inverse=True)
-    by_prefix = (input_of, parents[leads], cells[leads])
-    by_position = (prefix[running], image[running], anchor[running], copied[running])
+    by_prefix = (input_of, parents[leads], grid_index[leads])
+    by_position = (prefix[unfinished], image[unfinished], anchor[unfinished], copied[unfinished])
     arrays = (np.stack(divmod(distinct, classes), axis=1), *by_prefix, *by_position, np.array(answers))
-    return Steps(
-        leads.sum(axis=1).tolist(), (1 + parents.max(axis=1)).tolist(), width, *map(torch.from_numpy, arrays)
-    )
+    return TargetBatch(leads.sum(axis=1).tolist(), width, *map(torch.from_numpy, arrays))
 
 
-def _prefixes(image: np.ndarray, inputs: np.ndarray, running: np.ndarray) -> tuple[np.ndarray, ...]:
+def _prefixes(image: np.ndarray, inputs: np.ndarray, unfinished: np.ndarray) -> tuple[np.ndarray, ...]:
     """By step and caption: the prefix's parent, whether no earlier caption has the prefix, and its number."""
     parents, prefix = np.zeros((2, *inputs.shape), np.int64)
-    leads = np.zeros_like(running)
+    leads = np.zeros_like(unfinished)
     rows, total = image.tolist(), 0
-    for step, count in enumerate(running.sum(axis=1)):
+    for step, count in enumerate(unfinished.sum(axis=1)):
         parents[step, :count] = rows[:count]
         seen: dict[tuple[int, int], int] = {}
         keys = zip(rows[:count], inputs[step, :count].tolist(), strict=True)

@@ -6,46 +6,45 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lstmr.model.lstm_r.attention import IMPOSSIBLE
-from lstmr.model.lstm_r.batching import Images
-from lstmr.model.lstm_r.kernels import where_true
-from lstmr.model.lstm_r.network import Network
+from lstmr.model.lstm_r.batching import FeatureBatch
+from lstmr.model.lstm_r.network import IMPOSSIBLE, Network
 from lstmr.model.writing import DANGLING
 from lstmr.pipeline.features.vocabulary import END, START, UNK
 
 
-class Drafts:
-    """`width` unfinished captions for each image, one a row."""
+class Hypotheses:
+    """`width` unfinished captions for each image, one per row."""
 
-    def __init__(self, network: Network, images: Images, index: Mapping[str, int], width: int) -> None:
+    def __init__(
+        self, network: Network, features: FeatureBatch, index: Mapping[str, int], width: int
+    ) -> None:
         self.network, self.settings, self.width = network, network.settings, width
         self.words = network.sizes.words
-        self.memory = network.encode(images)
-        device = images.slots.device
-        self.cells = torch.arange(len(images.slots) * width, device=device)
-        self.image = self.cells // width
-        self.spellings = images.spellings[self.image]  # (rows, N)
-        self.state = network.start(self.memory)
-        self.parents = self.image  # Each row's row of the state.
-        self.anchor = torch.full_like(self.cells, -1)
+        self.memory = network.encode(features)
+        device = features.slots.device
+        self.grid_index = torch.arange(len(features.slots) * width, device=device)
+        self.image = self.grid_index // width
+        self.spellings = features.spellings[self.image]  # (rows, N)
+        self.state = network.start(self.memory).select(self.image)
+        self.anchor = torch.full_like(self.grid_index, -1)
         self.copied = torch.zeros_like(self.spellings, dtype=torch.bool)
-        self.classes = torch.full_like(self.cells, START)[:, None]  # (rows, steps so far)
+        self.classes = torch.full_like(self.grid_index, START)[:, None]  # (rows, steps so far)
         self.spelt = self.classes  # The same, with one class for all that are spelt alike.
 
-        never, dangling = torch.zeros(2, self.words + images.slots.shape[1], dtype=torch.bool)
+        never, dangling = torch.zeros(2, self.words + features.slots.shape[1], dtype=torch.bool)
         never[[UNK, START, self.words]] = True
         dangling[[index[word] for word in DANGLING if word in index]] = True
         self.never, self.dangling = never.to(device), dangling.to(device)
 
     def finish(self, choose: Callable[[Tensor, int], Tensor]) -> list[list[int]]:
-        """Each row's classes, where `choose(scores, step)` picks the next one of every running row."""
-        captions = self.cells.new_full((len(self.cells), self.settings.max_words), END)
+        """Each row's classes, where `choose(scores, step)` picks the next one of every active row."""
+        captions = self.grid_index.new_full((len(self.grid_index), self.settings.max_words), END)
         for step in range(self.settings.max_words):
             scores, token_scores = self._next_scores()
             self._advance(choose(scores, step), token_scores)
-            captions[self.cells, step] = self.classes[:, -1]
+            captions[self.grid_index, step] = self.classes[:, -1]
             self._drop_ended()
-            if not len(self.cells):
+            if not len(self.grid_index):
                 break
         return [[each for each in row if each != END] for row in captions.tolist()]
 
@@ -53,9 +52,8 @@ class Drafts:
         """The scores of all classes, and the tokens' own. A softmax gives the probabilities of spellings."""
         network, memory = self.network, self.memory
         gates = memory.mean_gates[self.image] + network.input_gates(memory, self.image, self.classes[:, -1])
-        self.state = network.step(memory, self.state, self.parents, gates, self.cells, self.width)
-        output = network.output(self.state.hidden, self.state.attended)
-        scores = network.scores(memory, output, self.image, self.anchor, self.copied)
+        self.state = network.step(memory, self.state, gates, self.grid_index, self.width)
+        scores = network.scores(memory, network.output(self.state), self.image, self.anchor, self.copied)
         token_scores = scores[:, self.words + 1 :]
         forbidden = self._forbidden(token_scores > IMPOSSIBLE / 2)
         if self.settings.loss == "sigmoid":
@@ -81,8 +79,7 @@ class Drafts:
             forbidden.scatter_(1, torch.cat([torch.where(again, spelt[:, 2:], UNK), stutter], 1), True)
             quoting = (self.classes[:, -2:] > self.words).all(1)
             forbidden[:, END] = self.dangling[spelt[:, -1]] & ~quoting
-        forbidden |= self.classes[:, -1:] == END
-        # END follows END. It also comes when, in a tiny vocabulary, these rules leave nothing else.
+        # In a tiny vocabulary, these rules may leave nothing but END.
         forbidden[:, END] &= forbidden.view(torch.uint8).amin(1) == 0
         return forbidden
 
@@ -100,35 +97,35 @@ class Drafts:
         self.spelt = torch.cat([self.spelt, spelt[:, None]], 1)
 
     def _drop_ended(self) -> None:
-        (running,) = where_true(self.classes[:, -1] != END)
-        self.parents = running
-        if len(running) < len(self.cells):
-            for name in ("cells", "image", "spellings", "anchor", "copied", "classes", "spelt"):
-                setattr(self, name, getattr(self, name)[running])
+        (active,) = torch.where(self.classes[:, -1] != END)
+        if len(active) < len(self.grid_index):
+            self.state = self.state.select(active)
+            for name in ("grid_index", "image", "spellings", "anchor", "copied", "classes", "spelt"):
+                setattr(self, name, getattr(self, name)[active])
 
 
-def greedy(network: Network, images: Images, index: Mapping[str, int]) -> list[list[int]]:
-    return Drafts(network, images, index, 1).finish(lambda scores, _: scores.argmax(1))
+def greedy(network: Network, features: FeatureBatch, index: Mapping[str, int]) -> list[list[int]]:
+    return Hypotheses(network, features, index, 1).finish(lambda scores, _: scores.argmax(1))
 
 
 def sample(
-    network: Network, images: Images, index: Mapping[str, int], fair: int, likely: int
+    network: Network, features: FeatureBatch, index: Mapping[str, int], fair: int, likely: int
 ) -> list[list[int]]:
     """For each image in turn, `fair` captions drawn by their probabilities, then `likely` at temperature 1/2.
 
     All images get the same random numbers, so a caption depends on neither the batch nor the call. At each
     step the numbers cover (0, 1) evenly, which gives steadier estimates than independent ones.
     """
-    drafts = Drafts(network, images, index, fair + likely)
+    hypotheses = Hypotheses(network, features, index, fair + likely)
     generator, steps = torch.Generator().manual_seed(0), network.settings.max_words
     ranks = [torch.rand(steps, count, generator=generator).argsort(1) for count in (fair, likely)]
-    draws = torch.cat([(rank + 0.5) / rank.shape[1] for rank in ranks], 1).to(drafts.cells.device)
+    draws = torch.cat([(rank + 0.5) / rank.shape[1] for rank in ranks], 1).to(hypotheses.grid_index.device)
 
     def choose(probabilities: Tensor, step: int) -> Tensor:
-        place = drafts.cells[:, None] % drafts.width
+        place = hypotheses.grid_index[:, None] % hypotheses.width
         bounds = probabilities.mul_(torch.where(place < fair, 1, probabilities)).cumsum(1)
         return torch.searchsorted(bounds, draws[step, place] * bounds[:, -1:])[:, 0].clamp(
             max=bounds.shape[1] - 1
         )
 
-    return drafts.finish(choose)
+    return hypotheses.finish(choose)

@@ -1,14 +1,13 @@
 """One image and its captions as the arrays that a run's settings call for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from lstmr.manifests.settings import Settings
-from lstmr.model.lstm_r import cues
-from lstmr.model.lstm_r.lexicon import TOKEN_CUES, Lexicon, Mentions, spelling
+from lstmr.model.lstm_r import token_features as extra
+from lstmr.model.lstm_r.lexicon import COUNT_FEATURES, Lexicon, Mentions, spelling
+from lstmr.model.lstm_r.settings import Settings
 from lstmr.pipeline.features.vocabulary import END, UNK, target
 from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions
 
@@ -31,18 +30,13 @@ class Sizes(NamedTuple):
     fasttext: int
     boxes: int
     relations: int
-    cues: int
+    token_features: int
     words: int
     labels: int
-
-    @property
-    def objects_are_words(self) -> bool:
-        """Class names are embedded by FastText, and no detector's features have its size."""
-        return self.objects == self.fasttext
+    objects_are_words: bool
 
 
-@dataclass
-class Example:
+class Example(NamedTuple):
     """An image with m objects and n tokens. An absent feature has width 0."""
 
     objects: np.ndarray  # (m, object_dim)
@@ -52,19 +46,19 @@ class Example:
     fasttext: np.ndarray  # (n, fasttext_dim)
     phoc: np.ndarray  # (n, 604)
     boxes: np.ndarray  # (n, 8); zero without a box
-    cues: np.ndarray  # (n, cues)
+    token_features: np.ndarray  # (n, token_features)
     word_ids: np.ndarray  # (n,) the vocabulary word that lends the token its embedding
     spellings: np.ndarray  # (n,) the lowest class that is spelt as the token is
     relations: np.ndarray  # (n * n, relations)
-    captions: list[Answers] = field(default_factory=list)
+    captions: list[Answers]
 
     @property
     def nbytes(self) -> int:
-        arrays = sum(value.nbytes + 128 for value in vars(self).values() if isinstance(value, np.ndarray))
+        arrays = sum(value.nbytes + 128 for value in self if isinstance(value, np.ndarray))
         return arrays + 100 * sum(map(len, self.captions))
 
 
-class Encoder:
+class ExampleBuilder:
     """Makes examples, in the same way for training and for captioning."""
 
     def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon) -> None:
@@ -77,14 +71,15 @@ class Encoder:
             fasttext=layout.fasttext_dim,
             boxes=8 * layout.boxes,
             relations=(
-                cues.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
+                extra.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
             )
-            + cues.ORDER_RELATIONS * settings.token_order,
-            cues=cues.GEOMETRY_CUES * self.rich_geometry
-            + cues.ORDER_CUES * settings.token_order
-            + (cues.SPELLING_CUES + TOKEN_CUES) * settings.lexicon,
+            + extra.ORDER_RELATIONS * settings.token_order,
+            token_features=extra.GEOMETRY_FEATURES * self.rich_geometry
+            + extra.ORDER_FEATURES * settings.token_order
+            + (extra.SPELLING_FEATURES + COUNT_FEATURES) * settings.lexicon,
             words=len(lexicon.words),
             labels=len(lexicon.labels),
+            objects_are_words=layout.objects_are_words,
         )
 
     def __call__(self, features: Features, captions: Sequence[list[CaptionWord]] = ()) -> Example:
@@ -92,20 +87,20 @@ class Encoder:
         settings, sizes, count = self.settings, self.sizes, len(features.texts)
         words = [spelling(text) for text in features.texts]
         pair_parts = [np.zeros((count, count, 0), np.float32)]
-        cue_parts = [np.zeros((count, 0), np.float32)]
+        token_parts = [np.zeros((count, 0), np.float32)]
         word_ids = np.full(count, UNK)
         if self.rich_geometry:
-            relations, around = cues.geometry_cues(features)
+            relations, around = extra.geometry_features(features)
             pair_parts.append(relations)
-            cue_parts.append(around)
+            token_parts.append(around)
         elif self.paper_relations:
             pair_parts.append(features.relations * RELATION_UNITS)
         if settings.token_order:
-            pair_parts.append(cues.order_relations(words))
-            cue_parts.append(cues.order_cues(count))
+            pair_parts.append(extra.order_relations(words))
+            token_parts.append(extra.order_features(count))
         if settings.lexicon:
             word_ids, counts = self.lexicon.describe(words, Mentions.of(words if captions else (), captions))
-            cue_parts += [cues.spelling_cues(features, words), counts]
+            token_parts += [extra.spelling_features(features, words), counts]
 
         boxes = np.zeros((count, sizes.boxes), np.float32)
         if sizes.boxes and features.size:
@@ -117,7 +112,7 @@ class Encoder:
             fasttext=_present(features.fasttext, count, sizes.fasttext),
             phoc=features.phoc,
             boxes=boxes,
-            cues=np.concatenate(cue_parts, axis=-1),
+            token_features=np.concatenate(token_parts, axis=-1),
             word_ids=word_ids,
             spellings=np.array([index.get(word, sizes.words + 1 + words.index(word)) for word in words], int),
             relations=np.concatenate(pair_parts, axis=-1).reshape(count * count, sizes.relations),

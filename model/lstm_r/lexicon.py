@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lstmr.manifests.settings import Settings
-from lstmr.model.lstm_r.consensus import phrases
+from lstmr.model.lstm_r.settings import Settings
+from lstmr.model.metrics.cider import document_frequencies
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary
 from lstmr.pipeline.records import CaptionWord
 from lstmr.pipeline.text import normalise
 
-TOKEN_CUES = 8
+COUNT_FEATURES = 8
 IMAGES_PER_THRESHOLD = 100  # A tiny data set cannot afford to drop its rare words.
 MOST_PHRASE_IMAGES = 20_000  # Bounds the memory; more would hardly change the weights.
 
@@ -42,9 +42,7 @@ class Lexicon:
     threshold: int = 0
     said: dict[str, int] = field(default_factory=dict)  # Images whose captions hold the word.
     read: dict[str, int] = field(default_factory=dict)  # Images whose tokens hold it.
-    copied: dict[str, float] = field(
-        default_factory=dict
-    )  # Over those, the summed share of captions with it.
+    copied: dict[str, float] = field(default_factory=dict)  # Over those, the captions' summed share.
     phrases: dict[str, int] = field(default_factory=dict)  # Images whose captions hold it, for consensus.
     phrase_images: int = 0  # How many were counted for that.
 
@@ -68,25 +66,20 @@ class Lexicon:
                 copied[word] = copied.get(word, 0.0) + mentions.said[word]
             labels.update(image_labels)
         threshold = min(settings.vocabulary_threshold, total // IMAGES_PER_THRESHOLD)
-        once_an_image = ([CaptionWord(word, "common")] * count for word, count in sorted(said.items()))
-        words = build_vocabulary(list(once_an_image), threshold).words
+        once_per_image = ([CaptionWord(word, "common")] * count for word, count in sorted(said.items()))
+        words = build_vocabulary(list(once_per_image), threshold).words
         return cls(list(words), sorted(labels), threshold, dict(said), dict(read), copied)
 
     def count_phrases(self, images: Iterable[Sequence[list[CaptionWord]]]) -> None:
-        counts: Counter[str] = Counter()
-        for captions in islice(images, MOST_PHRASE_IMAGES):
-            self.phrase_images += 1
-            counts.update(
-                {run for each in captions for runs in phrases([w.word for w in each]) for run in runs}
-            )
-        self.phrases = {phrase: count for phrase, count in counts.items() if count > 1}
+        counted = [[[w.word for w in each] for each in own] for own in islice(images, MOST_PHRASE_IMAGES)]
+        self.phrases, self.phrase_images = document_frequencies(counted), len(counted)
 
     def describe(self, tokens: Sequence[str], own: Mentions) -> tuple[np.ndarray, np.ndarray]:
-        """The vocabulary ids (n,) and counts (n, TOKEN_CUES) of normalised tokens.
+        """The vocabulary ids (n,) and counts (n, COUNT_FEATURES) of normalised tokens.
 
         A training image's `own` share is taken out, so that it looks as a new image will.
         """
-        ids, cues = [], []
+        ids, rows = [], []
         for token in tokens:
             said = max(self.said.get(token, 0) - (token in own.said), 0)
             read = max(self.read.get(token, 0) - (token in own.tokens), 0)
@@ -94,8 +87,8 @@ class Lexicon:
             ids.append(self.vocabulary.index.get(token, UNK) if said > self.threshold else UNK)
             rate = (copied + 0.2) / (read + 1)
             counts = np.log1p((said, read, copied)) / 3
-            cues.append((*counts, said > 0, read > 0, 2 * rate, rate > 0.3, rate < 0.1))
-        return np.array(ids, np.int64), np.array(cues, np.float32).reshape(-1, TOKEN_CUES)
+            rows.append((*counts, said > 0, read > 0, 2 * rate, rate > 0.3, rate < 0.1))
+        return np.array(ids, np.int64), np.array(rows, np.float32).reshape(-1, COUNT_FEATURES)
 
 
 def build_vocabulary(captions: Sequence[list[CaptionWord]], threshold: int) -> Vocabulary:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from pycocoevalcap.bleu.bleu import Bleu
-from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.model.metrics import java
+from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.treebank import tokenise
 from lstmr.pipeline.readers.captions import MAX_CAPTION, read_captions
 from lstmr.pipeline.readers.text_files import as_id, as_text, read_json
@@ -53,7 +53,7 @@ def score(
     scores = dict.fromkeys(METRICS)
     scores["BLEU-4"] = Bleu(4).compute_score(truths, guesses, verbose=0)[0][3]
     scores["ROUGE-L"] = Rouge().compute_score(truths, guesses)[0]
-    scores["CIDEr-D"] = Cider().compute_score(truths, guesses)[0]
+    scores["CIDEr-D"] = CiderD(truths, str.split).mean({key: own[0] for key, own in guesses.items()}) / 100
     pairs = [(guesses[image][0], truths[image]) for image in truths]
     if official:
         scores["METEOR"] = java.meteor(pairs)

@@ -12,7 +12,6 @@ from lstmr.manifests.errors import InputError
 from lstmr.model.report.figures import SceneText, scene_text
 from lstmr.model.report.plot import Detection, confident_objects, path_points
 from lstmr.model.report.runs import RunFigures, unused
-from lstmr.model.writing import spell
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Point, Size, Word
@@ -116,8 +115,7 @@ def _misreading(word: str, texts: list[str], text: SceneText) -> Phrase | None:
 
 
 def _prediction(run: RunFigures, image: str, words: list[Word], text: SceneText) -> Prediction:
-    emitted = run.captions[image]
-    spelt = spell(emitted, [word.text for word in words])
+    emitted, spelt = run.captions[image].words, run.captions[image].spelt
     return Prediction(
         run=run,
         phrases=[

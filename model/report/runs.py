@@ -11,7 +11,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import score
 from lstmr.model.report.figures import MOST_COUNTED, SceneText, sample, scene_text
-from lstmr.model.writing import Emitted, plain
+from lstmr.model.writing import Emitted, Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
 from lstmr.pipeline.text import without_units
@@ -27,7 +27,7 @@ class RunFigures:
     variant: str
     preset: str
     log: list[dict[str, Any]]
-    captions: dict[str, list[Emitted]]  # By str(id), as is `cider`.
+    captions: dict[str, Sentence]  # By str(id), as is `cider`.
     cider: dict[str, float]
     scores: dict[str, Any]  # Empty if the images have no references.
     fates: Counter[str]  # How many words of scene text were "used", "unused" or "missed".
@@ -61,8 +61,10 @@ def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> li
 
 
 def _find(work: Path, name: str) -> Path:
+    from lstmr.model.run import is_pretrained
+
     for folder in (work / "runs" / name, Path(name)):
-        if (folder / "run.json").is_file():
+        if (folder / "run.json").is_file() or is_pretrained(folder):
             return folder
     known = [path.parent.name for path in work.glob("runs/*/run.json")]
     way_out = suggest(name, known) if known else "`lstmr train` makes one."
@@ -70,22 +72,23 @@ def _find(work: Path, name: str) -> Path:
 
 
 def _figures(name: str, number: int, run: "Run", variant: Variant, items: list[Item]) -> RunFigures:
-    emitted = run.caption(map(variant.features, items))
-    captions = {str(item.id): words for item, words in zip(items, emitted, strict=True)}
+    from lstmr.model.predicting import predict
+
+    captions = dict(zip((str(item.id) for item in items), predict(run, variant, items), strict=True))
     references = {str(item.id): item.captions for item in items if item.captions}
-    predictions = {image: plain(captions[image]) for image in references}
+    predictions = {image: captions[image].plain for image in references}
     cider = CiderD(references)
     fates: Counter[str] = Counter()
-    for item, words in zip(items, emitted, strict=True):
+    for item in items:
         text = scene_text(variant.captions(item))
-        left_out = len(unused(text, words))
+        left_out = len(unused(text, captions[str(item.id)].words))
         fates.update(used=len(text.read) - left_out, unused=left_out, missed=len(text.missed))
     return RunFigures(
         name=name,
         number=number,
         variant=variant.name,
         preset=run.description["preset"],
-        log=_read_log(run.folder),
+        log=_read_log(run.folder) if run.folder else [],
         captions=captions,
         cider={image: cider.score(image, caption) for image, caption in predictions.items()},
         scores=score(predictions, references, official=False) if references else {},

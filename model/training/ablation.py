@@ -11,15 +11,15 @@ from pydantic import Field
 
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.manifests.settings import PRESETS, SMALL_DATA_SET, Settings, load_settings
+from lstmr.manifests.settings import PRESETS, SMALL_DATA_SET, TrainingSettings
 from lstmr.manifests.validation import Strict, read_yaml
-from lstmr.model.metrics.cider import tokenise
+from lstmr.model.family import family_of, find_family, load_settings
 from lstmr.model.metrics.scoring import score
-from lstmr.model.predicting import items_of
-from lstmr.model.run import FORMAT, Run
+from lstmr.model.metrics.treebank import tokenise
+from lstmr.model.predicting import items_of, predict
+from lstmr.model.run import DESCRIPTION, FORMAT, Run, read_description
 from lstmr.model.training.splits import divide
-from lstmr.model.training.train import run_folder, train
-from lstmr.model.writing import plain
+from lstmr.model.training.train import provenance, run_folder, train
 from lstmr.pipeline.files import hash_value, write_json
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.work import read_manifest
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 TABLES = PRESETS.with_name("ablations")
 METRICS = ("BLEU-4", "ROUGE-L", "CIDEr-D", "exact")
+GEOMETRY = ("geometry", "rich_geometry")
 
 
 class Row(Strict):
@@ -65,7 +66,11 @@ def ablate(
     changes = {
         row.name: [*overrides, *(f"{key}={value}" for key, value in row.set.items())] for row in plan.rows
     }
-    settings = {name: load_settings(preset, own) for name, own in changes.items()}  # Mistakes show at once.
+    # Mistakes show before anything is trained.
+    settings = {
+        name: load_settings(preset, own, f"{table}, row {name}, with --set") for name, own in changes.items()
+    }
+    family = find_family(family_of(preset))
 
     results, first_with = [], dict[str, str]()
     for row in plan.rows:
@@ -81,13 +86,14 @@ def ablate(
             ):
                 notes.append("on one OCR engine, as no variant has several.")
             own = _for_data(settings[row.name], variant)
-            key = hash_value([preset, own, name, variant.digest])[:10]
+            key = hash_value([preset, own, name])[:10]
             if first_with.setdefault(key, row.name) != row.name:
                 notes.append(f'With this data it is the same as "{first_with[key]}".')
+            variant.require(stages := family.stages(settings[row.name]), device)
+            origin, chosen = provenance(variant, stages), [f"{key}={value}" for key, value in own.items()]
             for seed in range(seeds):
-                runs.append(run := f"ablate-{key}-{seed}")
                 log.info(f"Row {row.name}, seed {seed}:")
-                chosen = [f"{key}={value}" for key, value in own.items()]
+                runs.append(run := _run_name(work, key, origin, seed))
                 train(
                     work,
                     run,
@@ -119,7 +125,6 @@ def _read_table(name: str, wanted: Sequence[str]) -> Table:
     above: dict[str, Any] = {}
     for row in table.rows:
         row.set = above | row.set
-        Settings.parse(row.set | {"consensus": 0}, f"{path}, row {row.name}")
         above = row.set if table.cumulative else {}
     table.rows = [row for row in table.rows if not wanted or row.name in wanted]
     return table
@@ -136,11 +141,21 @@ def _variants_by_kind(work: Path) -> dict[str | None, str | None]:
     return {None: default, "first": first, "second": second, "fused": fused}
 
 
-def _for_data(settings: Settings, variant: Variant) -> dict[str, Any]:
+def _for_data(settings: TrainingSettings, variant: Variant) -> dict[str, Any]:
     """Without boxes geometry changes nothing, so rows that differ only in it share their runs."""
-    return settings.model_dump() | (
-        {} if variant.layout.boxes else {"geometry": False, "rich_geometry": False}
-    )
+    values = settings.model_dump()
+    return values if variant.layout.boxes else values | {key: False for key in GEOMETRY if key in values}
+
+
+def _run_name(work: Path, key: str, origin: dict[str, str], seed: int) -> str:
+    """Other data or other code give another name, so a stale run is neither reused nor lost."""
+    name = f"ablate-{key}-{hash_value(origin)[:6]}-{seed}"
+    if not run_folder(work, name).exists():
+        for path in work.glob(f"runs/ablate-{key}-*-{seed}/{DESCRIPTION}"):
+            before = read_description(path.parent)
+            cause = "the shards have" if before["fingerprint"] != origin["fingerprint"] else "lstmr has"
+            log.info(f"{path.parent.name} is not reused, since {cause} changed since it was trained.")
+    return name
 
 
 def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str, float]:
@@ -151,8 +166,8 @@ def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str,
         items = [item for item in items_of(run, variant, split) if item.captions]
         if not items:
             raise InputError(f'The split "{split}" has no captions to score against. Choose another --split.')
-        captions = list(map(plain, run.caption(map(variant.features, items))))
-        predictions = {str(item.id): caption for item, caption in zip(items, captions, strict=True)}
+        sentences = predict(run, variant, items)
+        predictions = {str(item.id): each.plain for item, each in zip(items, sentences, strict=True)}
         scores = score(predictions, {str(item.id): item.captions for item in items}, official=False)
         right = [tokenise(predictions[str(item.id)]) in map(tokenise, item.captions) for item in items]
         write_json(path, {"format": FORMAT, "split": split, **scores, "exact": 100 * sum(right) / len(right)})

@@ -1,13 +1,13 @@
-"""Data-parallel training under torchrun. Without it there is one rank, and nothing here communicates."""
+"""Data-parallel training under torchrun. Without it there is one process, and nothing here communicates."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.engines.registry import resolve_device
@@ -16,34 +16,36 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Ranks:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
-    count: int = 1
+    world_size: int = 1
 
     @property
-    def first(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, things: list[T]) -> list[T]:
-        return things[self.rank :: self.count]
+    def wrap(self, network: nn.Module) -> nn.Module:
+        if self.world_size == 1:
+            return network
+        # A batch may leave parameters unused, such as the objects' when its images have none.
+        return nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its sum over all ranks."""
-        if self.count > 1:
-            for request in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
-                request.wait()
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.world_size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
 
     def gather(self, value: T) -> list[T]:
-        values: list[Any] = [value] * self.count
-        if self.count > 1:
+        values: list[Any] = [value] * self.world_size
+        if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
-    def on_first(self, action: Callable[[], T]) -> T:
-        """Let the first rank act, and give every rank its result or its error."""
+    def on_main(self, action: Callable[[], T]) -> T:
+        """Let the main process act, and give every process its result or its error."""
         outcome: Any = None
-        if self.first:
+        if self.is_main:
             try:
                 outcome = action()
             except (LstmrError, OSError) as error:
@@ -55,16 +57,16 @@ class Ranks:
 
 
 @contextmanager
-def join_ranks(device: str) -> Iterator[Ranks]:
+def join_processes(device: str) -> Iterator[ProcessGroup]:
     place = torch.device(resolve_device(device))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "LOCAL_RANK" not in os.environ:
-        yield Ranks(place)
+        yield ProcessGroup(place)
         return
     if place.type == "cuda":
         place = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(place)
     distributed.init_process_group("nccl" if place.type == "cuda" else "gloo")
     try:
-        yield Ranks(place, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(place, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

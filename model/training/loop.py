@@ -4,64 +4,63 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
+from torch.utils.data import DataLoader
 
 from lstmr.manifests.errors import LstmrError, counted
-from lstmr.model.lstm_r.loading import Batch, Loader
-from lstmr.model.lstm_r.whitening import Whitening
+from lstmr.model.family import to_device
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.run import CHECKPOINT, LOG, WEIGHTS, Run, intact, read_tensors, write_tensors
-from lstmr.model.training.distributed import Ranks
-from lstmr.model.training.optimiser import Optimiser
-from lstmr.model.writing import plain
+from lstmr.model.run import CHECKPOINT, LOG, WEIGHTS, Run, intact, learnt_state, write_tensors
+from lstmr.model.training import checkpoint
+from lstmr.model.training.checkpoint import Entry, Progress
+from lstmr.model.training.data import Step, TrainingSet
+from lstmr.model.training.distributed import ProcessGroup
 from lstmr.pipeline.files import replacing
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item
 
 log = logging.getLogger(__name__)
 
-Entry = dict[str, Any]  # One line of the log.
-
-
-@dataclass
-class Progress:
-    log: list[Entry] = field(default_factory=list)  # The finished epochs.
-    step: int = 0  # Within the current epoch, as are the following.
-    loss: float = 0.0
-    seconds: float = 0.0
-
 
 class Trainer:
-    def __init__(self, run: Run, loader: Loader, validation: list[Item], ranks: Ranks) -> None:
-        self.run, self.loader, self.validation, self.ranks = run, loader, validation, ranks
-        self.network, self.settings = run.network, run.settings
-        if isinstance(run.network.whitening, Whitening):
-            run.network.whitening.fit(loader.word_vectors())
-        self.optimiser = Optimiser(run.network, run.settings)
+    def __init__(
+        self, run: Run, data: TrainingSet, validation: list[Item], group: ProcessGroup, workers: int = 0
+    ) -> None:
+        self.run, self.data, self.validation, self.group = run, data, validation, group
+        self.settings, self.folder = run.family.settings, run.folder or Path()
+        self.model = group.wrap(run.network)
+        self.weights = list(checkpoint.trainable(run.network).values())
+        self.adam = torch.optim.Adam(self.weights, self.settings.learning_rate, fused=True)
+        self.average = moving_average(run.network, self.settings.average) if self.settings.average else None
         self.progress = Progress()
-        self.judge = CiderD(
-            {str(item.id): [text for text in item.captions if text.strip()] for item in validation}
+        self.steps: list[Step] = []  # The loader's sampler: what is left of the epoch.
+        self.loader = DataLoader(
+            data,
+            batch_size=None,
+            sampler=self.steps,
+            num_workers=workers,
+            persistent_workers=workers > 0,  # They keep their caches.
+            pin_memory=run.device.type == "cuda",
         )
+        self.cider = CiderD({str(item.id): list(filter(str.strip, item.captions)) for item in validation})
 
     def fit(self, after_epoch: Callable[[Entry], None]) -> Entry:
         """Train to the last epoch, and return the entry of the one whose weights are kept."""
+        network = self.average.module if self.average else self.run.network
         while len(self.progress.log) < self.settings.epochs:
             entry = self.train_epoch(len(self.progress.log))
             started = time.perf_counter()
-            with self.optimiser.averaged():
-                entry["CIDEr-D"] = self.validate()
-                entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 2)
-                self.progress = Progress([*self.progress.log, entry])
-                if self.ranks.first and self.kept() is entry:
-                    write_tensors(
-                        self.run.folder / WEIGHTS, self.network.state_dict(), {"epoch": entry["epoch"]}
-                    )
+            entry["CIDEr-D"] = self.validate(network)
+            entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 2)
+            self.progress = Progress([*self.progress.log, entry])
+            if self.group.is_main and self.kept() is entry:
+                write_tensors(self.folder / WEIGHTS, learnt_state(network), {"epoch": entry["epoch"]})
             self.save()
             after_epoch(entry)
         return self.kept()
@@ -74,91 +73,97 @@ class Trainer:
         return max(entries, key=lambda entry: (entry["CIDEr-D"] or 0, entry["epoch"]))
 
     def train_epoch(self, epoch: int) -> Entry:
-        settings, progress, seed = self.settings, self.progress, self.run.description["seed"]
+        settings, progress, group = self.settings, self.progress, self.group
         rate = settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
-        plans = self.loader.plan(seed, epoch)
-        seeds = (
-            np.random.default_rng([seed, epoch, self.ranks.rank, 1]).integers(2**62, size=len(plans)).tolist()
-        )
-        remaining = list(zip(map(self.ranks.share, plans), seeds, strict=True))[progress.step :]
-        batches = self.loader.stream(remaining)
-        if self.ranks.first:
-            batches = shown(batches, f"Epoch {epoch + 1}", len(remaining))
+        self.adam.param_groups[0]["lr"] = rate
+        steps = self.data.plan(self.run.description["seed"], epoch, group.rank, group.world_size)
+        batches = self.batches(steps[progress.step :])
+        if group.is_main:
+            batches = shown(batches, f"Epoch {epoch + 1}", len(steps) - progress.step)
 
         total = torch.tensor(progress.loss, dtype=torch.float64, device=self.run.device)
         saved = time.perf_counter()
         started = saved - progress.seconds
-        for batch in batches:
-            self.seed(seeds[progress.step])
-            total += self.train_step(batch, rate)
+        for step, batch in batches:
+            total += self.train_step(step, batch)
             progress.step += 1
             if time.perf_counter() - saved >= settings.checkpoint_seconds:
-                progress.loss, progress.seconds = total.item(), time.perf_counter() - started
-                self.check_finite(progress.loss)
+                progress.loss, progress.seconds = self.check_finite(total), time.perf_counter() - started
                 self.save()
                 saved = time.perf_counter()
-        loss = total.item() / len(plans)
-        self.check_finite(loss)
         return {
             "epoch": epoch + 1,
-            "loss": loss,
-            "objective": settings.loss,
+            "loss": self.check_finite(total) / len(steps),
+            "objective": self.run.family.objective,
             "learning_rate": rate,
             "seconds": time.perf_counter() - started,
         }
 
-    def seed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
+    def batches(self, steps: Sequence[Step]) -> Iterator[tuple[Step, Any]]:
+        self.steps[:] = steps
+        for step, batch in zip(steps, self.loader, strict=True):
+            yield step, to_device(batch, self.run.device)
+
+    def train_step(self, step: Step, batch: Any) -> Tensor:
+        """One update. The loss is the mean over the words of all processes, however they are divided."""
+        torch.default_generator.manual_seed(step.seed)  # torch.manual_seed is too slow for every step.
         if self.run.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+            torch.cuda.manual_seed(step.seed)
+        self.model.train()
+        with self.run.autocast():
+            losses = self.run.family.losses(self.model, batch).float()
+        if step.idle:
+            losses = losses[:0]
+        loss = losses.sum() / self.group.sum(losses.new_full((), len(losses)))
+        (loss * self.group.world_size).backward()  # DistributedDataParallel takes the mean of the gradients.
+        nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
+        self.adam.step()
+        self.adam.zero_grad()
+        if self.average:
+            self.average.update_parameters(self.run.network)
+        return self.group.sum(loss.detach())
 
-    def train_step(self, batch: Batch | None, rate: float) -> Tensor:
-        """One update. A rank has no batch when there are more ranks than images in it."""
-        self.network.train()
-        positions = torch.full((), len(batch.steps.image) if batch else 0, device=self.run.device)
-        self.ranks.add_up([positions])
-        loss = torch.zeros((), device=self.run.device)
-        if batch:
-            with self.run.autocast():
-                loss = self.network.losses(self.network(*batch), batch.steps).sum() / positions
-            loss.backward()
-            loss = loss.detach()
-        gradients = self.optimiser.take_gradients()
-        self.ranks.add_up([loss, *gradients])
-        self.optimiser.step(gradients, rate)
-        return loss
-
-    def validate(self) -> float | None:
+    def validate(self, network: nn.Module) -> float | None:
         if not self.validation:
             return None
-        items = self.ranks.share(self.validation)
-        captions = self.run.caption(map(self.loader.variant.features, items), consensus=False)
-        own = {str(item.id): plain(words) for item, words in zip(items, captions, strict=True)}
-        return self.judge.mean({key: text for part in self.ranks.gather(own) for key, text in part.items()})
+        items = self.validation[self.group.rank :: self.group.world_size]
+        samples = (self.data.variant.sample(item, self.run.stages) for item in items)
+        sentences = self.run.caption(samples, greedy=True, network=network)
+        own = {str(item.id): sentence.plain for item, sentence in zip(items, sentences, strict=True)}
+        return self.cider.mean({key: text for part in self.group.gather(own) for key, text in part.items()})
 
-    def check_finite(self, loss: float) -> None:
-        if not math.isfinite(loss):
+    def check_finite(self, total: Tensor) -> float:
+        if not math.isfinite(loss := total.item()):
             raise LstmrError(
                 f"The loss became {loss} in epoch {len(self.progress.log) + 1}. Lower learning_rate, and "
                 "check the features with `lstmr verify`."
             )
+        return loss
 
     def save(self) -> None:
-        if not self.ranks.first:
-            return
-        write_tensors(self.run.folder / CHECKPOINT, self.optimiser.state(), asdict(self.progress))
-        with replacing(self.run.folder / LOG) as temporary:
-            temporary.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
+        if self.group.is_main:
+            checkpoint.save(
+                self.folder / CHECKPOINT, self.run.network, self.adam, self.average, self.progress
+            )
+            with replacing(self.folder / LOG) as temporary:
+                temporary.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
 
     def restore(self) -> None:
-        path = self.run.folder / CHECKPOINT
-        if path.exists():
-            with intact(self.run.folder):
-                tensors, progress = read_tensors(path)
-                for name, tensor in self.optimiser.state().items():
-                    tensor.copy_(tensors[name])
-                self.progress = Progress(**progress)
+        if (path := self.folder / CHECKPOINT).exists():
+            with intact(self.folder):
+                self.progress = checkpoint.restore(path, self.run.network, self.adam, self.average)
             done = counted(len(self.progress.log), "epoch"), counted(self.progress.step, "step")
             log.info("Resuming after %s and %s.", *done)
-            self.ranks.gather(None)  # Every rank has read the checkpoint before the first replaces it.
+            self.group.gather(None)  # Every process has read the checkpoint before the main one replaces it.
             self.save()  # A kill may have come between the checkpoint and the log.
+
+
+def moving_average(network: nn.Module, decay: float) -> AveragedModel:
+    """Early on it forgets faster, so that a short run is not held back by its random start."""
+
+    def update(averages: Sequence[Tensor], weights: Sequence[Tensor], count: Tensor | int) -> None:
+        pull = max(9 / (10 + int(count)), 1 - decay)
+        for average, weight in zip(averages, weights, strict=True):
+            average.lerp_(weight, pull)
+
+    return AveragedModel(network, multi_avg_fn=update)

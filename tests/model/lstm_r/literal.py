@@ -1,6 +1,6 @@
-"""The paper's equations as they are printed, on padded batches with one row a caption.
+"""The paper's equations as they are printed, on padded batches with one row per caption.
 
-It shares only weights with model/lstm_r/network.py. Tests hold the two equal; a benchmark times both.
+It shares only weights with model/lstm_r/network.py. Tests hold the two equal.
 """
 
 import math

@@ -1,13 +1,10 @@
 """Features and untrained runs, without a store."""
 
-from dataclasses import asdict
-from pathlib import Path
-
 import numpy as np
 import torch
 
-from lstmr.manifests.settings import load_settings
-from lstmr.model.lstm_r.batching import join_captions, join_images
+from lstmr.model.family import load_settings
+from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.run import Run
 from lstmr.pipeline.features.geometry import relations
@@ -39,9 +36,9 @@ def features(text, objects=3, seed=0, corners=None):
 
 def untrained(preset, *overrides, layout=LAYOUT, words=WORDS, seed=0):
     settings = load_settings(preset, ["hidden_size=16", "attention_size=8", "dropout=0", *overrides])
-    description = {"settings": settings.model_dump(), "variant": "default", "layout": asdict(layout)}
     torch.manual_seed(seed)
-    run = Run(Path(), description, Lexicon(Vocabulary(words.split()).words), torch.device("cpu"))
+    family = LstmR(settings, layout, Lexicon(Vocabulary(words.split()).words))
+    run = Run(None, {"variant": "default"}, family, torch.device("cpu"))
     with torch.no_grad():  # Layer norms start at 1 and 0, which would hide mistakes.
         for weight in run.network.parameters():
             weight += 0.2 * torch.randn_like(weight)
@@ -49,7 +46,10 @@ def untrained(preset, *overrides, layout=LAYOUT, words=WORDS, seed=0):
 
 
 def join(run, images, captions):
-    examples = [run.encoder(image, own) for image, own in zip(images, captions, strict=True)]
-    joined = join_images(examples)
-    answers = [example.captions for example in examples]
-    return joined, join_captions(answers, joined, run.encoder.sizes.words, run.settings.token_order)
+    examples = [run.family.build_example(image, own) for image, own in zip(images, captions, strict=True)]
+    return run.family.collate([(example, range(len(example.captions))) for example in examples], seed=0)
+
+
+@torch.inference_mode()
+def decode(run, images):
+    return list(run.family.decode_features(run.network.eval(), images, greedy=False))

@@ -3,41 +3,46 @@ import itertools
 import pytest
 import torch
 
-from lstmr.model.lstm_r.batching import join_captions, join_images
+from lstmr.model.lstm_r.batching import collate_features, collate_targets
 from lstmr.model.lstm_r.consensus import Consensus
 from lstmr.model.lstm_r.decoding import greedy, sample
 from lstmr.model.lstm_r.lexicon import Lexicon
+from lstmr.model.lstm_r.plus import softmax_loss
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.writing import DANGLING, Emitted, plain, spell, written
+from lstmr.model.writing import DANGLING, Emitted, spell, written
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.vocabulary import END, START, UNK
-from tests.model.lstm_r.made_up import features, untrained
+from tests.model.lstm_r.made_up import decode, features, untrained
 
 IMAGES = [features("ROOT Beer, root"), features("", objects=0), features("STOP & GO 24 7", seed=3)]
 
 
+def plain(words):
+    return " ".join(word.text for word in words)
+
+
 def joined(run, images):
-    return join_images([run.encoder(image) for image in images])
+    return collate_features([run.family.build_example(image) for image in images])
 
 
 def favour(run, **biases):
     for word, bias in biases.items():
-        run.network.word_scores.bias.data[run.lexicon.vocabulary.index.get(word, END)] = bias
+        run.network.word_scores.bias.data[run.family.lexicon.vocabulary.index.get(word, END)] = bias
 
 
 @pytest.mark.parametrize("preset", ["paper", "plus"])
 def test_a_batch_gives_each_image_the_caption_it_gets_alone(preset):
     run = untrained(preset)
-    assert run.caption(IMAGES) == [run.caption([image])[0] for image in IMAGES]
+    assert decode(run, IMAGES) == [decode(run, [image])[0] for image in IMAGES]
 
 
 def test_greedy_decoding_follows_the_scores_of_teacher_forcing():
     run = untrained("paper")
     run.network.word_scores.bias.data += 1.5
-    images, words = joined(run, IMAGES[2:]), run.encoder.sizes.words
+    images, words = joined(run, IMAGES[2:]), run.family.sizes.words
     with torch.no_grad():
-        (classes,) = greedy(run.network, images, run.lexicon.vocabulary.index)
-        scores = run.network(images, join_captions([[[(each,) for each in classes]]], images, words, False))
+        (classes,) = greedy(run.network, images, run.family.lexicon.vocabulary.index)
+        scores = run.network(images, collate_targets([[[(each,) for each in classes]]], images, words, False))
     scores[:, [UNK, START, words]] = scores[0, END] = -torch.inf
     assert max(classes) > words
     assert scores.argmax(1).tolist() == classes
@@ -48,7 +53,7 @@ def test_greedy_decoding_follows_the_scores_of_teacher_forcing():
 def test_a_caption_is_never_empty_and_holds_no_special_word(preset, words):
     run = untrained(preset, words=words)
     run.network.word_scores.bias.data[[UNK, START, END]] = 200
-    for caption, image in zip(run.caption(IMAGES), IMAGES, strict=True):
+    for caption, image in zip(decode(run, IMAGES), IMAGES, strict=True):
         assert caption
         for word in caption:
             assert (
@@ -61,7 +66,7 @@ def test_a_caption_is_never_empty_and_holds_no_special_word(preset, words):
 def test_tidy_captions_neither_loop_nor_dangle_nor_copy_twice():
     run = untrained("plus")
     favour(run, the=9, of=9, sign=4)
-    for caption in run.caption(IMAGES):
+    for caption in decode(run, IMAGES):
         texts = plain(caption).split()
         trigrams = list(zip(texts, texts[1:], texts[2:], strict=False))
         copied = [word.token for word in caption if word.token is not None]
@@ -73,20 +78,20 @@ def test_tidy_captions_neither_loop_nor_dangle_nor_copy_twice():
 
 def probabilities(run, images, captions):
     """Under teacher forcing, among the words that may be emitted."""
-    found, words = [], run.encoder.sizes.words
+    found, words = [], run.family.sizes.words
     for caption in captions:
-        steps = join_captions([[[(each,) for each in caption]]], images, words, True)
+        steps = collate_targets([[[(each,) for each in caption]]], images, words, True)
         scores = run.network(images, steps)
         scores[:, [UNK, START, words]] = scores[0, END] = -torch.inf
-        found.append((-run.network.losses(scores, steps).sum()).exp().item())
+        found.append((-softmax_loss(scores, steps).sum()).exp().item())
     return found
 
 
 @torch.no_grad()
 def test_samples_follow_the_probabilities():
     run = untrained("plus", "max_words=2", "tidy=false", words="sign says")
-    images, index = joined(run, [features("STOP")]), run.lexicon.vocabulary.index
-    stop = run.encoder.sizes.words + 1
+    images, index = joined(run, [features("STOP")]), run.family.lexicon.vocabulary.index
+    stop = run.family.sizes.words + 1
     every = [pair for pair in itertools.product([3, 4, stop], [END, 3, 4, stop]) if pair != (stop, stop)]
     chances = probabilities(run, images, every)
     assert sum(chances) == pytest.approx(1)

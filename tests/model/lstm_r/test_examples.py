@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lstmr.manifests.errors import InputError
-from lstmr.manifests.settings import load_settings
-from lstmr.model.lstm_r.cues import geometry_cues
+from lstmr.model.family import load_settings
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
+from lstmr.model.lstm_r.token_features import geometry_features
 from lstmr.model.training.splits import divide
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.records import Item
@@ -15,8 +15,8 @@ from tests.model.lstm_r.made_up import features, untrained
 
 def answers(run, image, caption):
     """Words as text, tokens as their index."""
-    words = [*run.lexicon.words, "<OCRUNK>"]
-    (found,) = run.encoder(image, encode_captions([caption], image.texts)).captions
+    words = [*run.family.lexicon.words, "<OCRUNK>"]
+    (found,) = run.family.build_example(image, encode_captions([caption], image.texts)).captions
     return [[words[each] if each < len(words) else each - len(words) for each in right] for right in found]
 
 
@@ -50,20 +50,20 @@ def test_a_training_image_does_not_see_its_own_captions_in_the_lexicon():
         mentions(["acme", "beer", "xq"], "acme beer", "a beer"),
         mentions(["beer"], "a beer", "a mug"),
     )
-    ids, cues = counted(own, other).describe(["acme", "beer", "xq"], own)
-    unseen_ids, unseen_cues = counted(other).describe(["acme", "beer", "xq"], mentions([]))
-    np.testing.assert_allclose(cues, unseen_cues)
+    ids, own_features = counted(own, other).describe(["acme", "beer", "xq"], own)
+    unseen_ids, unseen_own_features = counted(other).describe(["acme", "beer", "xq"], mentions([]))
+    np.testing.assert_allclose(own_features, unseen_own_features)
     assert (ids > 0).tolist() == (unseen_ids > 0).tolist() == [False, True, False]
 
 
 def test_rich_offsets_do_not_depend_on_size_or_slant():
     image = features("one two three", corners=[(10, 10), (80, 10), (10, 38)])
     turn = 2 * np.array([[np.cos(0.5), np.sin(0.5)], [-np.sin(0.5), np.cos(0.5)]])
-    relations, cues = geometry_cues(image)
+    relations, own_features = geometry_features(image)
     np.testing.assert_allclose(
-        geometry_cues(replace(image, quads=image.quads @ turn))[0], relations, atol=1e-3
+        geometry_features(replace(image, quads=image.quads @ turn))[0], relations, atol=1e-3
     )
-    right_left_below_above = cues[:, 4:8] > 0.5
+    right_left_below_above = own_features[:, 4:8] > 0.5
     assert right_left_below_above.astype(int).tolist() == [[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 0, 1]]
 
 

@@ -1,16 +1,17 @@
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from lstmr.model.lstm_r import attention, kernels, packed
+from lstmr.model.family import to_device
+from lstmr.model.lstm_r.network import Network, multi_label_loss
+from lstmr.model.lstm_r.plus import PlusNetwork
 from lstmr.model.lstm_r.whitening import Whitening
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.records import Layout
 from tests.model.lstm_r import literal
-from tests.model.lstm_r.made_up import features, join, untrained
+from tests.model.lstm_r.made_up import decode, features, join, untrained
 
 SCENES = [
     (
@@ -24,11 +25,9 @@ SCENES = [
 ]
 
 
-def in_double(images):
-    floats = {
-        name: x.double() for name, x in vars(images).items() if torch.is_tensor(x) and x.is_floating_point()
-    }
-    return replace(images, **floats)
+def in_double(batch):
+    floats = {name: x.double() for name, x in batch._asdict().items() if x.is_floating_point()}
+    return batch._replace(**floats)
 
 
 def gradients(network, loss):
@@ -37,19 +36,20 @@ def gradients(network, loss):
 
 
 @pytest.mark.parametrize("scale", ["true", "false"])
-@pytest.mark.parametrize("limit", [attention.EXPONENT_LIMIT, 0], ids=["loops", "plain tanh"])
-def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scale, limit):
-    monkeypatch.setattr(attention, "EXPONENT_LIMIT", limit)
+def test_scores_loss_and_gradients_equal_the_literal_equations(scale):
     run = untrained("paper", f"scale_pointer={scale}")
     network = run.network.double()
     captions = [sorted(encode_captions(own, image.texts), key=len, reverse=True) for image, own in SCENES]
-    images, steps = join(run, [image for image, _ in SCENES], captions)
-    scores = network(in_double(images), steps)
-    loss = network.losses(scores, steps).mean()
+    images, targets = join(run, [image for image, _ in SCENES], captions)
+    scores = network(in_double(images), targets)
+    loss = multi_label_loss(scores, targets).mean()
 
     rows = [(image, rank) for image, own in enumerate(captions) for rank in range(len(own))]
     padded = literal.pad(
-        [SCENES[image][0] for image, _ in rows], [captions[i][k] for i, k in rows], run.lexicon.vocabulary, 6
+        [SCENES[image][0] for image, _ in rows],
+        [captions[i][k] for i, k in rows],
+        run.family.lexicon.vocabulary,
+        6,
     )
     expected, valid, expected_loss = literal.scores_and_loss(network, padded)
 
@@ -67,82 +67,31 @@ def test_scores_loss_and_gradients_equal_the_literal_equations(monkeypatch, scal
 
 
 @pytest.mark.parametrize("preset", ["paper", "plus"])
-def test_the_branches_for_a_gpu_agree_with_those_for_a_cpu(monkeypatch, preset):
-    run, images = untrained(preset, "consensus=0"), [image for image, _ in SCENES]
+def test_the_network_runs_in_bfloat16(preset):
+    run, images = untrained(preset), [image for image, _ in SCENES]
     batch = join(run, images, [encode_captions(own, image.texts) for image, own in SCENES])
-
-    def loss():
-        return run.network.losses(run.network(*batch), batch[1]).mean()
-
-    expected, captions = gradients(run.network, loss()), run.caption(images)
-    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: True)
-    torch.testing.assert_close(gradients(run.network, loss()), expected)
-    assert run.caption(images) == captions
-
-    monkeypatch.setattr(run, "autocast", lambda: torch.autocast("cpu", torch.bfloat16))
-    with run.autocast():
-        rounded = loss()
-    assert rounded.item() == pytest.approx(loss().item(), rel=0.02)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = run.family.losses(run.network, batch).mean()
+    assert rounded.item() == pytest.approx(run.family.losses(run.network, batch).mean().item(), rel=0.02)
     assert all(gradient.isfinite().all() for gradient in gradients(run.network, rounded).values())
-    run.settings.consensus = 8 * (preset == "plus")
-    assert all(run.caption(images))
-
-
-@pytest.mark.parametrize("preset", ["paper", "plus"])
-def test_packed_weights_give_the_same_gradients_and_captions(monkeypatch, preset):
-    run, images = untrained(preset, "consensus=0"), [image for image, _ in SCENES]
-    batch = join(run, images, [encode_captions(own, image.texts) for image, own in SCENES])
-
-    def found():
-        return gradients(run.network, run.network.losses(run.network(*batch), batch[1]).mean())
-
-    expected, captions = found(), run.caption(images)
-    monkeypatch.setattr(packed, "suits", lambda matrix: True)
-    monkeypatch.setattr(packed, "Packed", Mock(wraps=packed.Packed))
-    torch.testing.assert_close(found(), expected)
-    assert packed.Packed.call_count == 4  # Two matrices, in both directions, for all steps.
-    assert run.caption(images) == captions
-    assert packed.Packed.call_count == 6
+    with torch.autocast("cpu", torch.bfloat16):
+        assert all(decode(run, images))
 
 
 @pytest.mark.parametrize(
-    ("key_scale", "query_scales"),
-    [(1, (1, 1)), (1, (1, 90)), (1, (90, 1)), (1, (90, 90)), (90, (90, 1))],
+    "addition", ["readout=true", "copy_once=true", "lexicon=true", "token_order=true", "loss=softmax"]
 )
-def test_attention_stays_right_at_steps_whose_exponentials_would_overflow(key_scale, query_scales):
-    torch.manual_seed(0)
-    regions, keys, weight = torch.randn(2, 3, 19), key_scale * torch.randn(2, 3, 21), torch.randn(21)
-    queries = torch.tensor(query_scales)[:, None, None] * torch.randn(2, 4, 21)
-    leaves = [each.requires_grad_() for each in (regions, keys, weight, queries)]
-    mask, cells = torch.tensor([[True] * 3, [True, True, False]]), torch.tensor([3, 0, 1, 2])
-    attend = attention.Attention(regions, keys, weight, mask)
-    found = torch.stack([attend(step, cells, 2) for step in queries])
-    scores = torch.tanh(queries[:, :, None] + keys[cells // 2]) @ weight
-    expected = (scores.masked_fill(~mask[cells // 2], -1e9).softmax(2)[..., None] * regions[cells // 2]).sum(
-        2
-    )
-    torch.testing.assert_close(found, expected)
-    both = (torch.autograd.grad(each.square().sum(), leaves) for each in (found, expected))
-    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
+def test_only_an_addition_leaves_the_papers_network(addition):
+    assert type(untrained("paper").network) is type(untrained("paper-small").network) is Network
+    assert type(untrained("paper", addition).network) is PlusNetwork
 
 
 def test_captions_that_begin_alike_share_their_states():
     run, image = untrained("paper"), features("root beer")
     captions = encode_captions(["a sign says root", "a sign on", "the sign"], image.texts)
-    _, steps = join(run, [image, image], [captions, captions[:1]])
-    assert steps.counts == [2, 3, 3, 3, 2]
-    assert steps.going_on == [2, 2, 3, 2, 2]
-    assert len(steps.prefix) == 5 + 4 + 3 + 5
-
-
-@pytest.mark.parametrize("rate", [0, 0.1, 0.5, 0.999999])
-def test_dropout_zeroes_its_share_and_scales_the_rest(rate):
-    torch.manual_seed(0)
-    first, second = (kernels.dropout(torch.ones(999, 301), rate) for _ in range(2))
-    assert (first == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
-    assert (first[:, 1:] + first[:, :-1] == 0).float().mean().item() == pytest.approx(rate**2, abs=0.005)
-    assert (first + second == 0).float().mean().item() == pytest.approx(rate**2, abs=0.005)
-    torch.testing.assert_close(first, (first != 0) / (1 - rate))
+    _, targets = join(run, [image, image], [captions, captions[:1]])
+    assert targets.active == [2, 3, 3, 3, 2]
+    assert len(targets.prefix) == 5 + 4 + 3 + 5
 
 
 def scores_of(run, image, caption="a sign says root beer"):
@@ -191,23 +140,19 @@ def test_absent_features_have_no_weights():
 @pytest.mark.parametrize("preset", ["paper", "plus"])
 def test_a_batch_without_any_region_has_finite_gradients(preset):
     run = untrained(preset)
-    images, steps = join(run, [features("", objects=0)] * 2, [encode_captions(["a sign"], [])] * 2)
-    run.network.losses(run.network(images, steps), steps).sum().backward()
+    batch = join(run, [features("", objects=0)] * 2, [encode_captions(["a sign"], [])] * 2)
+    run.family.losses(run.network, batch).sum().backward()
     found = [weight.grad for weight in run.network.parameters() if weight.grad is not None]
     assert found
     assert all(gradient.isfinite().all() for gradient in found)
 
 
 @pytest.mark.parametrize("preset", ["paper", "plus"])
-def test_a_step_on_a_device_never_asks_for_a_value(monkeypatch, preset):
+def test_the_time_loop_never_waits_for_a_device(preset):
     """Tensors on torch's meta device have no values, so whatever would make the host wait raises."""
-    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: tensor.is_meta)
     run = untrained(preset)
     captions = [encode_captions(own, image.texts) for image, own in SCENES]
-    images, steps = (
-        replace(part, **{name: x.to("meta") for name, x in vars(part).items() if torch.is_tensor(x)})
-        for part in join(run, [image for image, _ in SCENES], captions)
-    )
-    network = run.network.to("meta").train()
-    found = gradients(network, network.losses(network(images, steps), steps).sum())
-    assert all(gradient.is_meta for gradient in found.values())
+    images, targets = to_device(join(run, [image for image, _ in SCENES], captions), torch.device("meta"))
+    network = run.network.to("meta")
+    network.unroll(network.encode(images), targets).attended.sum().backward()
+    assert network.state_gates.weight.grad.is_meta

@@ -14,8 +14,9 @@ from pycocoevalcap.cider.cider import Cider
 from lstmr.cli.scoring import evaluate as evaluate_command
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.model.metrics import java
-from lstmr.model.metrics.cider import CiderD, tokenise
+from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import read_predictions, score, score_files
+from lstmr.model.metrics.treebank import tokenise
 from tests.support import read_references
 
 REFERENCES = {"1": ["a red stop sign", "a sign says stop"], "2": ["a can of root beer"], "3": ["an old book"]}
@@ -66,7 +67,7 @@ def test_without_java_scores_are_unofficial_and_close(m4c, monkeypatch):
         score(*m4c, official=True)
 
 
-def test_the_fast_cider_equals_pycocoevalcaps_on_every_image(m4c):
+def test_cider_equals_pycocoevalcaps_on_every_image(m4c):
     predictions, references = m4c
     predictions = predictions | dict(zip(references, ["", "a", "a a a a a sign sign"], strict=False))
     mean, each = Cider().compute_score(

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import lstmr
-from lstmr.manifests.settings import load_settings
-from lstmr.model.lstm_r import loading
+from lstmr.model.family import load_settings
 from lstmr.model.run import CHECKPOINT, DESCRIPTION, LOG, WEIGHTS, Run, read_tensors
-from lstmr.model.training import ablation
+from lstmr.model.training import ablation, data, train
+from lstmr.model.training.loop import moving_average
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
 from tests.support import run, run_json, start, tiny_work, wait_until, write_rows, write_tiny_data
@@ -79,21 +79,32 @@ def test_the_paper_preset_keeps_its_best_epoch_and_follows_its_schedule(work):
     assert list((folder / "tensorboard").glob("events.*"))
 
 
-def test_the_cache_changes_no_weight(work, finished, monkeypatch):
-    monkeypatch.setattr(loading, "CACHE_BYTES", 0)
-    run("train", work, "--run", "streamed", *setting())
-    torch.testing.assert_close(weights(work / "runs/streamed"), weights(finished), rtol=0, atol=0)
+@pytest.mark.parametrize("workers", [0, 2])
+def test_neither_the_cache_nor_loader_workers_change_a_weight(work, finished, monkeypatch, workers):
+    monkeypatch.setattr(data, "CACHE_BYTES", 0)
+    run("train", work, "--run", f"streamed-{workers}", "--loader-workers", workers, *setting())
+    torch.testing.assert_close(weights(work / f"runs/streamed-{workers}"), weights(finished), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("independent", [False, True])
 def test_an_epoch_is_one_pass_over_the_captions(work, finished, monkeypatch, independent):
-    model, variant = Run.load(finished), Variant(work)
-    model.settings.independent_captions, model.settings.min_epoch_steps = independent, 1
-    monkeypatch.setattr(variant, "captions", lambda item, rules: Variant.captions(variant, item) * 5)
-    plans = loading.Loader(model, variant, variant.split("train")).plan(seed=0, epoch=0)
-    seen = sorted((image, caption) for plan in plans for image, captions in plan for caption in captions)
+    family, variant = Run.load(finished).family, Variant(work)
+    family.settings.independent_captions, family.settings.min_epoch_steps = independent, 1
+    monkeypatch.setattr(family, "count_captions", lambda variant, item: 5)
+    steps = data.TrainingSet(family, variant, variant.split("train")).plan(seed=0, epoch=0)
+    seen = sorted((image, caption) for step in steps for image, own in step.groups for caption in own)
     assert seen == [(image, caption) for image in range(40) for caption in range(5)]
-    assert [len(plan) for plan in plans] == [50 if independent else 10] * 4
+    assert [len(step.groups) for step in steps] == [50 if independent else 10] * 4
+
+
+def test_the_average_forgets_quickly_at_first_and_then_at_its_rate():
+    network = torch.nn.Linear(1, 1, bias=False)
+    average, found = moving_average(network, decay=0.25), []
+    for value in (0.0, 11.0, 0.0, 0.0):
+        network.weight.data.fill_(value)
+        average.update_parameters(network)
+        found.append(average.module.weight.item())
+    assert found == pytest.approx([0, 9, 9 / 4, 9 / 16])
 
 
 @pytest.mark.parametrize("preset", ["paper-small", "plus-small"])
@@ -154,8 +165,9 @@ def test_killed_runs_resume_to_the_same_weights(work, one_thread):
     )
     run("train", work, "--run", "calm", *options)
     folder = work / "runs/killed"
-    for epochs in (0, 2):
-        process = start("train", work, "--run", "killed", "--resume", *options, env=one_thread)
+    for epochs, workers in ((0, 0), (2, 1)):
+        again = ["--resume", "--loader-workers", workers]
+        process = start("train", work, "--run", "killed", *again, *options, env=one_thread)
         try:
             wait_until(lambda epochs=epochs: (folder / LOG).exists() and len(log_of(folder)) >= epochs)
             wait_until(lambda: read_tensors(folder / CHECKPOINT)[1]["step"] > 0)
@@ -163,7 +175,7 @@ def test_killed_runs_resume_to_the_same_weights(work, one_thread):
             assert "Another process" in run("train", work, "--run", "killed", "--overwrite", status=2).stderr
         finally:
             process.kill()
-            process.communicate()
+            process.wait()  # Not for its loader's worker, which must not keep the run locked.
         assert process.returncode == -signal.SIGKILL
     assert "--resume" in run("train", work, "--run", "killed", status=2).stderr
     assert "Resuming" in run("train", work, "--run", "killed", "--resume").stderr
@@ -223,7 +235,7 @@ def test_ablate_trains_each_distinct_row_once_and_resumes(work):
     assert (second["CIDEr-D"], second["runs"]) == (None, [])
     assert both["runs"] == encoding["runs"] != full["runs"]
     assert 'the same as "encoding"' in both["note"]
-    settings = [Run.load(work / "runs" / row["runs"][1]).settings for row in (encoding, full)]
+    settings = [Run.load(work / "runs" / row["runs"][1]).family.settings for row in (encoding, full)]
     assert [(each.geometry, each.multi_label) for each in settings] == [(False, False), (True, True)]
     first, other = full["CIDEr-D"]["values"]
     assert full["CIDEr-D"]["mean"] == pytest.approx((first + other) / 2)
@@ -231,6 +243,22 @@ def test_ablate_trains_each_distinct_row_once_and_resumes(work):
     again = run("ablate", work, *options)
     assert "Epoch" not in again.stderr
     assert f"{full['CIDEr-D']['mean']:.1f} ±" in again.stdout
+
+
+def test_ablate_retrains_when_the_shards_or_the_code_have_changed(tmp_path, monkeypatch):
+    work, options = tiny_work(tmp_path), ["--seeds", 1, "--row", "full", *setting("epochs=1")]
+    run("ablate", work, *options)
+    (first,) = work.glob("runs/ablate-*")
+    recorded = json.loads((first / DESCRIPTION).read_text())
+    assert recorded["digest"] == Variant(work).digest
+    assert recorded["lstmr"].startswith(lstmr.__version__ + "+")
+
+    (tmp_path / "train.json").write_text((tmp_path / "train.json").read_text().replace('"Sign"', '"Board"'))
+    lstmr.prepare(work, workers=1)
+    assert f"{first.name} is not reused, since the shards have" in run("ablate", work, *options).stderr
+    monkeypatch.setattr(train, "__version__", "99")
+    assert "since lstmr has changed" in run("ablate", work, *options).stderr
+    assert len(list(work.glob(f"runs/ablate-*/{WEIGHTS}"))) == 3
 
 
 def test_the_plus_table_ends_on_the_preset():

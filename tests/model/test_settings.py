@@ -1,7 +1,9 @@
 import pytest
 
 from lstmr.manifests.errors import InputError
-from lstmr.manifests.settings import Settings, default_preset, load_settings, preset_names
+from lstmr.manifests.settings import default_preset, preset_names
+from lstmr.model.family import load_settings
+from lstmr.model.lstm_r.settings import Settings
 
 
 def test_the_paper_preset_has_the_papers_numbers():

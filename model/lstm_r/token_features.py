@@ -10,10 +10,10 @@ from lstmr.pipeline.records import Features
 ANGLE = 10  # Its column among the paper's relations.
 OFFSETS = np.array([-2, -1, 1, 2, 3])
 ORDER_RELATIONS = len(OFFSETS) + 4
-ORDER_CUES = 5
-SPELLING_CUES = 19
+ORDER_FEATURES = 5
+SPELLING_FEATURES = 19
 GEOMETRY_RELATIONS = 22
-GEOMETRY_CUES = 11
+GEOMETRY_FEATURES = 11
 
 
 def order_relations(words: Sequence[str]) -> np.ndarray:
@@ -26,14 +26,14 @@ def order_relations(words: Sequence[str]) -> np.ndarray:
     return np.concatenate(columns, axis=-1, dtype=np.float32)
 
 
-def order_cues(count: int) -> np.ndarray:
+def order_features(count: int) -> np.ndarray:
     place = np.arange(count)
     columns = (place == 0, place == 1, np.log1p(place) / 2, place / max(count, 1), place == count - 1)
     return np.stack(columns, axis=-1, dtype=np.float32)
 
 
-def spelling_cues(features: Features, words: Sequence[str]) -> np.ndarray:
-    """(n, SPELLING_CUES): case, length and repeats, which PHOC and FastText do not show."""
+def spelling_features(features: Features, words: Sequence[str]) -> np.ndarray:
+    """(n, SPELLING_FEATURES): case, length and repeats, which PHOC and FastText do not show."""
     repeats = Counter(words)
     rows = []
     for place, (text, word) in enumerate(zip(features.texts, words, strict=True)):
@@ -46,11 +46,11 @@ def spelling_cues(features: Features, words: Sequence[str]) -> np.ndarray:
         vowels = sum(map(word.count, "aeiouy")) / max(length, 1)
         doubt = 0.0 if np.isnan(confidence) else 1 - confidence
         rows.append((*case, *kind, *size, *repeated, fragment, vowels, doubt, np.log(len(words)) / 2, 1))
-    return np.array(rows, np.float32).reshape(-1, SPELLING_CUES)
+    return np.array(rows, np.float32).reshape(-1, SPELLING_FEATURES)
 
 
-def geometry_cues(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Relations (n, n, GEOMETRY_RELATIONS) and cues (n, GEOMETRY_CUES); zero without a box.
+def geometry_features(features: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Relations (n, n, GEOMETRY_RELATIONS) and token features (n, GEOMETRY_FEATURES); zero without a box.
 
     Offsets are signed, run along and across i's own direction, and count in heights of i's text, so
     "the next word" and "the next line" look the same at any size and slant.
@@ -94,5 +94,5 @@ def geometry_cues(features: Features) -> tuple[np.ndarray, np.ndarray]:
         np.log1p(abs(end - start) / height) / 2,
     )
     around = (each.max(axis=1, initial=0) for each in neighbours)
-    cues = np.stack((*sizes, *around, direction.real, direction.imag, known), axis=-1) * known[:, None]
-    return relations.astype(np.float32), cues.astype(np.float32)
+    own = np.stack((*sizes, *around, direction.real, direction.imag, known), axis=-1) * known[:, None]
+    return relations.astype(np.float32), own.astype(np.float32)
