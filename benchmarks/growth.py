@@ -14,7 +14,6 @@ from timeit import repeat
 
 import numpy as np
 import psutil
-import yaml
 
 from benchmarks import synthetic
 from lstmr.pipeline.execution.inventory import Inventory
@@ -127,7 +126,7 @@ def main() -> None:
         },
     }
     rounded = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 3))
-    print(json.dumps(result) if options.json else yaml.safe_dump(rounded, sort_keys=False))
+    print(json.dumps(result) if options.json else json.dumps(rounded, indent=2))
 
 
 if __name__ == "__main__":

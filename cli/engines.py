@@ -10,8 +10,8 @@ from lstmr.cli.common import json_option, print_json, print_table, work_argument
 COLUMNS = (
     ("variant", "variant", ""),
     ("images", "images", ""),
-    ("tokens_per_image", "tokens an image", ".1f"),
-    ("seconds_per_image", "seconds an image", ".2f"),
+    ("tokens_per_image", "tokens per image", ".1f"),
+    ("seconds_per_image", "seconds per image", ".2f"),
     ("copied", "can be copied", ".1%"),
     ("precision", "precision", ".1%"),
     ("recall", "recall", ".1%"),

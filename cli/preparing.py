@@ -86,7 +86,9 @@ def init(work: Path, as_json: bool, **choices: Any) -> None:
 @variant_option
 @ocr_option
 @objects_option
-@click.option("--workers", type=click.IntRange(min=1), help="Local worker processes; one a core by default.")
+@click.option(
+    "--workers", type=click.IntRange(min=1), help="Local worker processes; one per core by default."
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster that can see WORK.")
 @device_option
 @click.option("--dry-run", is_flag=True, help="Only say what is missing.")
@@ -108,7 +110,7 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
         if summary := report.get("summary"):
             prepared = report["images"] - len(report["failed"])
             click.echo(
-                f"{counted(prepared, 'image')}, {summary['tokens_per_image']:.1f} tokens an image, "
+                f"{counted(prepared, 'image')}, {summary['tokens_per_image']:.1f} tokens per image, "
                 f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
                 f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
                 f"{summary['ocrunk']:.1%} <OCRUNK>."

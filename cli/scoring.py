@@ -23,27 +23,18 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--spice", is_flag=True, help="Add SPICE, which downloads CoreNLP once.")
 @click.option("--no-java", is_flag=True, help="Give the quicker unofficial scores, without METEOR.")
 @json_option
-def evaluate(
-    predictions: Path,
-    references: Path,
-    split: str | None,
-    subset: bool,
-    spice: bool,
-    no_java: bool,
-    as_json: bool,
-) -> None:
+def evaluate(predictions: Path, references: Path, no_java: bool, as_json: bool, **choices: Any) -> None:
     """Score predictions: BLEU-4, METEOR, ROUGE-L and CIDEr-D."""
     from lstmr.model.metrics.scoring import score_files
 
-    if spice and no_java:
+    if choices["spice"] and no_java:
         raise click.UsageError("SPICE needs Java, so --spice and --no-java do not go together.")
-    official = False if no_java else None
-    scores = score_files(predictions, references, split=split, subset=subset, official=official, spice=spice)
+    scores = score_files(predictions, references, official=False if no_java else None, **choices)
     if as_json:
         print_json(scores)
     else:
         print_scores(scores)
-    if spice and scores["SPICE"] is None:
+    if choices["spice"] and scores["SPICE"] is None:
         raise SystemExit(1)
 
 

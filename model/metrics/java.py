@@ -5,7 +5,6 @@ image after an unusual line break, and hang when Java fails.
 """
 
 import json
-import logging
 import os
 import re
 import shutil
@@ -14,14 +13,12 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from lstmr.manifests.errors import InputError, LstmrError
-from lstmr.pipeline.engines.support import cache_folder
+from lstmr.pipeline.engines.support import cache_folder, download_url
 from lstmr.pipeline.files import replacing
 
 HINT = "Install it with `apt install default-jre-headless` or `conda install -c conda-forge openjdk`."
@@ -32,8 +29,6 @@ _PACKAGE = Path(ptbtokenizer.__file__).parents[1]
 _JAVA = ("java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US")
 
 Pairs = Sequence[tuple[str, Sequence[str]]]  # Each tokenised prediction with its references.
-
-log = logging.getLogger(__name__)
 
 
 def is_available() -> bool:
@@ -105,19 +100,19 @@ def _corenlp() -> list[Path]:
     for folder in (_PACKAGE / "spice" / "lib", cache):
         if all((folder / name).is_file() for name in _CORENLP_JARS):
             return [folder / name for name in _CORENLP_JARS]
-    log.info("Downloading CoreNLP 3.6.0 for SPICE into %s.", cache)
+    instead = f"put its {' and '.join(_CORENLP_JARS)} into {cache}"
+    path = download_url(CORENLP_URL, cache / Path(CORENLP_URL).name, instead)
     try:
-        with urlopen(CORENLP_URL, timeout=30) as response, tempfile.TemporaryFile() as download:
-            shutil.copyfileobj(response, download)
-            archive = zipfile.ZipFile(download)
+        with zipfile.ZipFile(path) as archive:
             for name in _CORENLP_JARS:
                 with replacing(cache / name) as temporary:
-                    temporary.write_bytes(archive.read(f"{Path(CORENLP_URL).stem}/{name}"))
-    except (OSError, HTTPException, zipfile.BadZipFile, KeyError) as error:
+                    temporary.write_bytes(archive.read(f"{path.stem}/{name}"))
+    except (OSError, zipfile.BadZipFile, KeyError) as error:
         raise LstmrError(
-            f"It needs CoreNLP 3.6.0, which could not be downloaded from {CORENLP_URL} ({error}). "
-            f"Get that file another way, and put its {' and '.join(_CORENLP_JARS)} into {cache}."
+            f"{CORENLP_URL} cannot be unpacked: {error}\nGet it another way, and {instead}."
         ) from None
+    finally:
+        path.unlink()
     return [cache / name for name in _CORENLP_JARS]
 
 

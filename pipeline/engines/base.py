@@ -43,7 +43,7 @@ class Engine(ABC):
 
     @abstractmethod
     def load(self, device: str, threads: int) -> None:
-        """Load the model, once a process. `device` is "cpu" or "cuda"."""
+        """Load the model, once per process. `device` is "cpu" or "cuda"."""
 
 
 class OcrEngine(Engine):
@@ -59,5 +59,5 @@ class ObjectEngine(Engine):
     ) -> list[tuple[Regions, np.ndarray]]:
         """For each image its 100 regions, and the appearance (n, dim) of its n OCR boxes, from one pass.
 
-        `boxes` holds one (n, 4) array an image: x1, y1, x2, y2 in pixels. n may be 0.
+        `boxes` holds one (n, 4) array per image: x1, y1, x2, y2 in pixels. n may be 0.
         """

@@ -1,6 +1,5 @@
 """detectron2's Faster R-CNN: finding its config and weights without importing it."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
@@ -14,11 +13,9 @@ from pydantic import Field
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict, read_yaml
 from lstmr.pipeline.engines.base import ObjectEngine
-from lstmr.pipeline.engines.support import cache_folder, lacking
-from lstmr.pipeline.files import hash_file, hash_value, replacing
+from lstmr.pipeline.engines.support import cache_folder, download_url, lacking
+from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.records import Regions
-
-log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "COCO-Detection/faster_rcnn_R_50_C4_3x"
 PLACES = ("MODEL.WEIGHTS", "MODEL.DEVICE", "OUTPUT_DIR")  # Settings that do not decide the output.
@@ -133,18 +130,7 @@ def _download(name: Path) -> Path:
     path = cache_folder() / "detectron2" / name.with_suffix(".pkl")
     if path.exists():
         return path
-    from torch.hub import download_url_to_file
-
     from lstmr.pipeline.engines.faster_rcnn_network import zoo_url
 
-    url = zoo_url(name)
-    log.info("Downloading %s", url)
-    try:
-        with replacing(path) as temporary:
-            download_url_to_file(url, str(temporary), progress=False)
-    except OSError as error:
-        raise InputError(
-            f"{url} could not be downloaded: {error}\nGet it another way, and save it as {path} "
-            "or name it in objects.options.weights in manifest.yaml."
-        ) from None
-    return path
+    instead = f"save it as {path} or name it in objects.options.weights in manifest.yaml"
+    return download_url(zoo_url(name), path, instead)

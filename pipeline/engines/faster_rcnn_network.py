@@ -96,7 +96,7 @@ class Network:
         raise LstmrError(f"detectron2 proposed only {len(proposals)} regions. Are its weights trained?")
 
     def _pool(self, maps: dict[str, Tensor], boxes: Tensor) -> Tensor:
-        """What the classifier sees of each box. In parts, since C4's head takes 2 MB a box."""
+        """What the classifier sees of each box. In parts, since C4's head takes 2 MB per box."""
         heads = self.model.roi_heads
         levels = [maps[name] for name in self.settings.MODEL.ROI_HEADS.IN_FEATURES]
         parts = [[Boxes(part)] for part in boxes.split(REGIONS)]

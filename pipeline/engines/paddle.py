@@ -2,14 +2,16 @@
 
 import json
 import logging
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 from PIL.Image import Image
 from pydantic import Field
+from ruamel.yaml import YAML, YAMLError
 
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.manifests.validation import Strict
@@ -131,16 +133,17 @@ def _published_names(language: str | None) -> dict[str, str]:
     return remembered["models"]
 
 
+def _model_name(path: Path) -> str:
+    """Reads no further than the name: a recogniser's alphabet follows, and would take seconds."""
+    with path.open("rb") as file, suppress(YAMLError):
+        values = (getattr(event, "value", None) for event in YAML(pure=True).parse(file))
+        if name := next((value for key, value in pairwise(values) if key == "model_name"), None):
+            return name
+    raise InputError(f"{path} is not YAML with a Global.model_name, as PaddleOCR exports it.")
+
+
 def _models_in(folder: Path) -> dict[str, Model]:
-    models = []
-    for path in sorted(folder.glob(f"*/{SETTINGS}")):
-        try:
-            name = yaml.load(path.read_bytes(), yaml.CSafeLoader)["Global"]["model_name"]
-        except (yaml.YAMLError, KeyError, TypeError):
-            raise InputError(
-                f"{path} is not YAML with a Global.model_name, as PaddleOCR exports it."
-            ) from None
-        models.append(Model(str(name), path.parent))
+    models = [Model(_model_name(path), path.parent) for path in sorted(folder.glob(f"*/{SETTINGS}"))]
     chosen = {}
     for role in ("det", "rec"):
         fitting = [model for model in models if f"_{role}" in model.name]

@@ -4,14 +4,17 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
+from http.client import HTTPException
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 import numpy as np
 from PIL.Image import Image, Resampling
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.files import replacing
 from lstmr.pipeline.records import Quad, Size
 
 log = logging.getLogger(__name__)
@@ -62,6 +65,20 @@ def download(repository: str, files: Sequence[str], instead: str, into: str = "D
             f"and use {instead}."
         ) from None
     return Path(str(path)).parent
+
+
+def download_url(url: str, path: Path, instead: str) -> Path:
+    """`path`, downloaded unless it is there. `instead` ends the sentence "Get it another way, and"."""
+    if not path.exists():
+        log.info("Downloading %s", url)
+        try:
+            with urlopen(url, timeout=30) as response, replacing(path) as temporary:
+                temporary.write_bytes(response.read())  # Only a whole read notices one that is cut short.
+        except (OSError, HTTPException) as error:
+            raise InputError(
+                f"{url} could not be downloaded: {error}\nGet it another way, and {instead}."
+            ) from None
+    return path
 
 
 def fit(size: Size, pixels: float, longest: int, multiple: int = 32) -> Size:

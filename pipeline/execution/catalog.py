@@ -37,9 +37,9 @@ def read_items(manifest: Manifest, work: Path) -> list[Item]:
     """`read_dataset`, without parsing again the files that have not changed."""
 
     def parse(path: Path, *arguments: Any, **options: Any) -> list[Item]:
-        if not Path(path).is_file():
+        if not path.is_file():
             return read_captions(path, *arguments, **options)
-        memo = Memo(work, f"captions-{hash_value([Path(path).name, arguments, options])[:12]}")
+        memo = Memo(work, f"captions-{hash_value([path.name, arguments, options])[:12]}")
         rows = memo.recall(str(path), stamp(path), lambda: read_captions(path, *arguments, **options))
         memo.save()
         return list(map(Item.from_json, rows))

@@ -55,7 +55,7 @@ class Extractor:
                 files[source] = read_ocr_source(path, image_ids)
             except (InputError, FileNotFoundError) as error:
                 errors.append(error)
-        # One file a split is usual, so it is enough that one of them knows these images.
+        # One file per split is usual, so it is enough that one of them knows these images.
         if errors and not files:
             raise InputError(f"{errors[0]}\nThis run reads its OCR from a file. {_WAY_OUT}")
         for reason in errors:

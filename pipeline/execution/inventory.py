@@ -14,7 +14,7 @@ from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.records import TRAINING
 from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage
 from lstmr.pipeline.stages.choices import Choices, Engines
-from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind
+from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind, ordinary_stages
 from lstmr.pipeline.stages.tokens import Tokens
 from lstmr.pipeline.store.folders import Store
 
@@ -53,7 +53,7 @@ class Inventory:
     def refresh(self, *changed: str) -> None:
         """Plan again, after records of these stages have been written."""
         for name in changed:
-            self._indexes[name] = self.store.index(self.nodes[name].folder)
+            self._indexes[name] = self.store.index(self.nodes[name].folder, parts=True)
         if vectors := self.word_vectors:
             if not vectors.path and (path := self.store.local_model()):
                 vectors.path, vectors.checksum = path, path.stem.rpartition("-")[2]
@@ -66,9 +66,7 @@ class Inventory:
 
     def is_untrained(self, phase: Phase) -> bool:
         """Whether its model is the word vectors, and they have yet to be trained on `corpus`."""
-        return (
-            self.word_vectors is not None and phase[0].model is self.word_vectors and not phase[0].model.path
-        )
+        return isinstance(phase[0].model, WordVectors) and not phase[0].model.path
 
     def corpus(self) -> list[str]:
         """The training split's captions and OCR text."""
@@ -80,13 +78,12 @@ class Inventory:
 
     def lacking(self, *names: str) -> set[int]:
         """The rows that lack one of these stages, or any stage. Failed images are left out."""
-        rows = {
-            row
-            for name in self.nodes
-            if not names or {name, kind(name)} & {*names}
-            for row in self.plan.missing(name)
-        }
-        return rows - self.catalog.failed.keys()
+        nodes = (name for name in self.nodes if not names or name in names or kind(name) in names)
+        return {row for name in nodes for row in self.plan.missing(name)} - self.catalog.failed.keys()
+
+    def missing(self) -> dict[str, int]:
+        """For each stage that is reported, how many images lack it."""
+        return {name: len(self.lacking(name)) for name, stage in ordinary_stages().items() if stage.counted}
 
     @uncollected()
     def rows(self, phase: Phase) -> list[Row]:

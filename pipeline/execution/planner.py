@@ -1,4 +1,4 @@
-"""Says which records are missing. Pure: `prepare`, `--dry-run`, `status` and the readers all use it."""
+"""Says which records are missing. `prepare`, `--dry-run`, `status` and the readers all use it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from typing import Any
 
 from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.stages.base import Stage
-from lstmr.pipeline.stages.registry import kind
+from lstmr.pipeline.stages.registry import declared, kind
+from lstmr.pipeline.store.folders import Store
 from lstmr.pipeline.store.shard import Location
 from lstmr.pipeline.store.snapshot import Columns, Node
 
@@ -25,9 +26,14 @@ def build_nodes(stages: Sequence[Stage]) -> dict[str, Node]:
     return nodes
 
 
+def is_outdated(node: Node) -> bool:
+    """Whether a stored node was made by another version of its stage."""
+    return node.recipe["version"] != declared(node.name).version
+
+
 @dataclass
 class Plan:
-    """By node, one value an image."""
+    """By node, one value per image."""
 
     keys: dict[str, list[str | None]] = field(default_factory=dict)  # None while an input is missing.
     found: dict[str, list[Location | None]] = field(default_factory=dict)
@@ -54,3 +60,7 @@ def plan(nodes: Sequence[Node], columns: Columns, indexes: Mapping[str, Mapping[
         found = result.found[node.name] = list(map(indexes[node.name].get, keys))
         digests[node.name] = [location.digest if location else None for location in found]
     return result
+
+
+def stored_plan(store: Store, nodes: Sequence[Node], columns: Columns, parts: bool = False) -> Plan:
+    return plan(nodes, columns, {node.name: store.index(node.folder, parts) for node in nodes})

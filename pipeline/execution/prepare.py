@@ -8,10 +8,10 @@ from typing import Any
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.execution.inventory import Inventory
-from lstmr.pipeline.execution.on_demand import demands
 from lstmr.pipeline.execution.preparation import Cluster, Preparation
-from lstmr.pipeline.execution.summary import conclude, existing_head
-from lstmr.pipeline.stages.registry import ordinary_stages
+from lstmr.pipeline.execution.summary import conclude
+from lstmr.pipeline.store.requests import read_requests
+from lstmr.pipeline.store.snapshot import existing_head
 from lstmr.pipeline.work import locked, read_manifest, save_variant, with_variant
 
 
@@ -43,27 +43,14 @@ def prepare(
         existing_head(work, variant)  # Refuses a newer format before anything is written.
         inventory = Inventory.of(work, manifest, variant)
         report: dict[str, Any] = {"variant": variant, "images": len(inventory.catalog.items)}
+        missing = inventory.missing()
+        computed = dict.fromkeys(missing, 0)
         if dry_run:
-            lacking, failed = missing(inventory, variant), inventory.catalog.failures()
-            return report | {"computed": dict.fromkeys(lacking, 0), "missing": lacking, "failed": failed}
-        cluster = Cluster(device, workers, scheduler)
-        preparation = Preparation(inventory, cluster)
+            return report | {"computed": computed, "missing": missing, "failed": inventory.catalog.failures()}
+        for node in read_requests(work, variant):  # Not computed here, but their damaged shards must go.
+            inventory.store.index(node.folder)
+        preparation = Preparation(inventory, Cluster(device, workers, scheduler))
         save_variant(manifest, work, variant)
-        done = preparation.run()
-        head, table = conclude(inventory, manifest, variant)
-        computed, failed = {name: done.get(name, 0) for name in _counted()}, list(head.failed)
-        for demand in demands(work, variant, table):
-            computed[demand.request.label] = demand.compute(cluster)
-            failed += [each for each in demand.request.failed if each not in failed]
-        return report | {"computed": computed, "failed": failed, "summary": head.summary}
-
-
-def missing(inventory: Inventory, variant: str) -> dict[str, int]:
-    """By stage, how many images lack it. Failed images are not counted."""
-    asked = demands(inventory.work, variant, inventory.catalog)
-    counts = {name: len(inventory.lacking(name)) for name in _counted()}
-    return counts | {demand.request.label: len(demand.inventory.lacking()) for demand in asked}
-
-
-def _counted() -> list[str]:
-    return [name for name, stage in ordinary_stages().items() if stage.counted]
+        computed |= {name: count for name, count in preparation.run().items() if name in computed}
+        head = conclude(inventory, manifest, variant)
+        return report | {"computed": computed, "failed": head.failed, "summary": head.summary}

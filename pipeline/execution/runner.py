@@ -68,7 +68,7 @@ class Runner:
         suspects: list[Row] = []
         deaths = 0
         while queue or running:
-            # Two a worker hide the round trip, and keep few images under suspicion when one dies.
+            # Two per worker hide the round trip, and keep few images under suspicion when one dies.
             room = 2 * self._pool.size()
             while queue and len(running) < (1 if one_process else room):
                 rows = queue.popleft()

@@ -2,54 +2,26 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.execution.catalog import source_hashes
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.files import hash_bytes, hash_value
-from lstmr.pipeline.records import Layout, Record
+from lstmr.pipeline.records import Layout
 from lstmr.pipeline.stages.base import WORD_VECTORS, Summary
 from lstmr.pipeline.stages.choices import Engines
 from lstmr.pipeline.stages.registry import declared
 from lstmr.pipeline.store.shard import Location, read_each
-from lstmr.pipeline.store.snapshot import (
-    DamagedSnapshotError,
-    Head,
-    Node,
-    Table,
-    read_head,
-    snapshot_path,
-    write_snapshot,
-)
+from lstmr.pipeline.store.snapshot import Head, Node, Table, existing_head, write_snapshot
 
 log = logging.getLogger(__name__)
-Found = Mapping[str, Sequence[Location]]  # By stage, one location a prepared image.
-
-
-@dataclass
-class _Stored:
-    locations: Sequence[Location]
-
-    def __iter__(self) -> Iterator[Record]:
-        return read_each(self.locations)
-
-    def width(self, name: str) -> int:
-        return max((shard.width(name) for shard in {each.shard for each in self.locations}), default=0)
-
-
-def existing_head(work: Path, variant: str) -> Head | None:
-    try:
-        return read_head(work, variant) if snapshot_path(work, variant).exists() else None
-    except DamagedSnapshotError:
-        return None
+Found = Mapping[str, Sequence[Location]]  # By stage, one location per prepared image.
 
 
 @uncollected()
-def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> tuple[Head, Table]:
+def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> Head:
     catalog, nodes = inventory.catalog, list(inventory.nodes.values())
     rows = inventory.plan.complete()
     found = {
@@ -75,10 +47,13 @@ def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> tuple[He
         ]
     )
     if (head := existing_head(inventory.work, variant)) and head.state == state:
-        return head, table
+        return head
     summary = Summary(table.items)
     for stage in inventory.stages:
-        stage.summarise(_Stored(found[stage.name]), summary)
+        if stage.width:
+            shards = {each.shard for each in found[stage.name]}
+            summary.layout[stage.width] = max((shard.width("features") for shard in shards), default=0)
+        stage.summarise(read_each(found[stage.name]), summary)
     layout = Layout(**summary.layout)
     head = Head(
         state=state,
@@ -95,7 +70,7 @@ def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> tuple[He
     write_snapshot(inventory.work, variant, head, table)
     if rows and (absent := layout.absent()):
         log.info(f"Absent, and left out of the model: {', '.join(absent)}.")
-    return head, table
+    return head
 
 
 def variant_digest(nodes: Sequence[Node], table: Table, found: Found) -> str:

@@ -65,7 +65,7 @@ def run_task(task: Task, threads: int) -> dict[int, str]:
 
 
 def _load(task: Task, device: str, threads: int) -> None:
-    """Keep one model a process, for as long as tasks ask for it."""
+    """Keep one model per process, for as long as tasks ask for it."""
     first, key = task.phase[0], (task.phase[0].model_key, device)
     if first.model is None:
         return

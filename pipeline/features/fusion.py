@@ -15,7 +15,7 @@ from lstmr.pipeline.text import are_single_words, normalise, split_words
 # Two boxes are one place if this share of the smaller lies in the other. IoU would be too strict,
 # as engines pad their boxes very differently.
 _SAME_PLACE = 0.5
-_CONSIDERED = 3 * MAX_TOKENS  # Words an engine, which bounds the work on a page of small print.
+_CONSIDERED = 3 * MAX_TOKENS  # Words per engine, which bounds the work on a page of small print.
 
 
 def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:

@@ -16,7 +16,7 @@ UNBOUNDED = (10**9, 10**9)  # Stands for the size of an image where that is unkn
 
 _RIGHT = 8  # The angle class of "to the right", and of two equal centres.
 _REVERSED = [2, 3, 0, 1, 4, 5, 6, 7, 9, 8, 10]  # Where the values of (i, j) stand in (j, i).
-_PAIRS_AT_ONCE = 8192  # Enough to hide numpy's cost a call, and few enough to stay in the cache.
+_PAIRS_AT_ONCE = 8192  # Enough to hide numpy's cost per call, and few enough to stay in the cache.
 _UNKNOWN = ((math.nan, math.nan),) * 4
 
 

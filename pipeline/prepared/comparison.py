@@ -24,7 +24,7 @@ _UNREADABLE_LINE = re.compile(rf"((?:\s*-?\d+(?:\.\d+)?\s*[,;\t]){{8}})(?:\w+,)?
 
 
 def compare_ocr(work: Path, truth: Path | None = None) -> list[dict[str, Any]]:
-    """One row a prepared variant. A figure that the data cannot give is None."""
+    """One row per prepared variant. A figure that the data cannot give is None."""
     wanted = read_manifest(work).variants
     variants = [Variant(work, name) for name in wanted if name in variant_names(work)]
     if not variants:

@@ -6,9 +6,8 @@ from typing import Any
 
 from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.execution.inventory import Inventory
-from lstmr.pipeline.execution.planner import Plan, plan
-from lstmr.pipeline.execution.prepare import missing
-from lstmr.pipeline.execution.summary import existing_head, variant_digest
+from lstmr.pipeline.execution.planner import Plan, is_outdated, stored_plan
+from lstmr.pipeline.execution.summary import variant_digest
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.pipeline.store.folders import MODEL_FOLDER, Store
 from lstmr.pipeline.store.recipe import RECIPE, Recipe
@@ -17,6 +16,7 @@ from lstmr.pipeline.store.snapshot import (
     Columns,
     DamagedSnapshotError,
     Node,
+    existing_head,
     read_snapshot,
     snapshot_path,
     variant_names,
@@ -43,19 +43,15 @@ def status(work: Path) -> dict[str, Any]:
         # What failed last time and is still lacking counts as missing too, as it will be tried again.
         lacking = {str(inventory.catalog.items[row].id) for row in inventory.lacking()}
         earlier = [each for each in (head.failed if head else []) if str(each["image_id"]) in lacking]
-        earlier += [each for request in read_requests(work, name) for each in request.failed]
-        entry |= {
-            "images": len(inventory.catalog.items),
-            "missing": missing(inventory, name),
-            "failed": inventory.catalog.failures() + earlier,
-        }
+        catalog, missing = inventory.catalog, inventory.missing()
+        for node in read_requests(work, name):
+            found = stored_plan(inventory.store, [node], catalog.columns, parts=True).found[node.name]
+            rows = {row for row, item in enumerate(catalog.items) if item.path} - catalog.failed.keys()
+            missing[node.name] = sum(is_outdated(node) or not found[row] for row in rows)
+        entry |= {"images": len(catalog.items), "missing": missing, "failed": catalog.failures() + earlier}
     runs = [str(folder.relative_to(work / "runs")) for folder in _run_folders(work)]
     size = sum(path.stat().st_size for path in (work / "store").glob("*/[!.]*") if path.exists())
     return {"variants": variants, "runs": runs, "bytes": size}
-
-
-def _stored_plan(store: Store, nodes: Sequence[Node], columns: Columns, parts: bool = False) -> Plan:
-    return plan(nodes, columns, {node.name: store.index(node.folder, parts) for node in nodes})
 
 
 def verify(work: Path, variant: str) -> dict[str, Any]:
@@ -69,17 +65,15 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
     except DamagedSnapshotError as error:
         return {"ok": False, "digest": None, "problems": [str(error)], "failed": []}
     store = Store(work, distrust=True)
-    stored = _stored_plan(store, head.nodes, table.columns)
+    stored = stored_plan(store, head.nodes, table.columns)
     lost = {
         node.folder: [table.items[row].id for row in stored.missing(node.name) if stored.keys[node.name][row]]
         for node in head.nodes
     }
-    for request in read_requests(work, variant):
-        node, failed = request.node, {each["image_id"] for each in request.failed}
-        rows = _stored_plan(store, [node], table.columns).missing(node.name)
-        lost[node.folder] = [table.items[row].id for row in rows if table.items[row].id not in failed]
+    for node in read_requests(work, variant):  # Only damage counts: what is missing is made when needed.
+        store.index(node.folder)
     problems = []
-    if head.word_vectors and not head.engines["fasttext"] and not store.local_model_with(head.word_vectors):
+    if head.word_vectors and not head.engines["fasttext"] and not store.local_model(head.word_vectors):
         problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
     problems += [f"{path} is truncated or altered" for path in sorted(store.damaged)]
     problems += [
@@ -111,14 +105,14 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
             tables: list[Columns] = []
             if snapshot_path(work, name).exists():
                 head, table = read_snapshot(work, name)
-                plans.append((head.nodes, _stored_plan(store, head.nodes, table.columns)))
+                plans.append((head.nodes, stored_plan(store, head.nodes, table.columns)))
                 tables.append(table.columns)
             if name in manifest.variants:  # Also the work of a `prepare` that has not finished.
                 inventory = Inventory.of(work, manifest, name)
                 plans.append((list(inventory.nodes.values()), inventory.plan))
                 tables.append(inventory.catalog.columns)
-            for nodes in ([request.node] for request in read_requests(work, name)):
-                plans += [(nodes, _stored_plan(store, nodes, columns, parts=True)) for columns in tables]
+            asked = read_requests(work, name)
+            plans += [(asked, stored_plan(store, asked, columns, parts=True)) for columns in tables]
         for stages, each in plans:
             used |= {location.shard.path for column in each.found.values() for location in column if location}
             # Records of images that are out of reach just now, or that wait for an input, cannot be told.

@@ -28,12 +28,9 @@ def export_mmf(variant: Variant, folder: Path) -> dict[str, Any]:
     if folder.exists() and not (folder / MARK).exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is neither empty nor an earlier export. Choose another folder.")
     write_json(folder / MARK, {"format": FORMAT, "variant": variant.name, "digest": variant.digest})
-    for stale in [
-        *folder.glob("imdb_*.npy"),
-        *folder.glob(f"{OBJECTS}/**/*.npy"),
-        *folder.glob(f"{OCR}/**/*.npy"),
-    ]:
-        stale.unlink()
+    for pattern in ("imdb_*.npy", f"{OBJECTS}/**/*.npy", f"{OCR}/**/*.npy"):
+        for stale in list(folder.glob(pattern)):
+            stale.unlink()
     _mention_gaps(variant)
     images: dict[str, list[dict[str, Any]]] = {}
     with progress_bar("exporting", len(variant.items)) as advance:
@@ -138,7 +135,7 @@ def _save(folder: Path, name: str, features: np.ndarray, info: dict[str, Any]) -
 def _imdbs(
     split: str, images: list[dict[str, Any]], caption_ids: Iterator[int]
 ) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    """One row a caption, and for scoring also one row an image."""
+    """One row per caption, and for scoring also one row per image."""
     rows = [
         image | {"caption_id": next(caption_ids), "caption_str": caption}
         for image in images

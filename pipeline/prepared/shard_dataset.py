@@ -13,7 +13,7 @@ from lstmr.pipeline.prepared.variant import Variant
 
 
 class ShardDataset(Dataset[dict[str, Any]]):
-    """One dict an image, read from the shards on demand. What the variant lacks has no key."""
+    """One dict per image, read from the shards on demand. What the variant lacks has no key."""
 
     def __init__(self, work: str | PathLike[str], split: str = "train", *, variant: str = "default") -> None:
         self._variant = Variant(Path(work), variant)

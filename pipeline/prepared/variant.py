@@ -1,9 +1,7 @@
 """Reading a prepared variant. It needs only WORK: no engine, and none of the user's files."""
 
 import logging
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +11,8 @@ from lstmr.manifests.errors import InputError, LstmrError, counted, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.execution.catalog import source_hashes
-from lstmr.pipeline.execution.on_demand import Demand
-from lstmr.pipeline.execution.planner import Plan, build_nodes, plan
+from lstmr.pipeline.execution.on_demand import complete
+from lstmr.pipeline.execution.planner import build_nodes, is_outdated, stored_plan
 from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.captions import PAPER_RULES, CaptionRules, encode_captions
@@ -23,12 +21,12 @@ from lstmr.pipeline.readers.images import open_image
 from lstmr.pipeline.records import CaptionWord, Features, Item, Layout, Record, Regions, Size, Word
 from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage, View, Wanted
 from lstmr.pipeline.stages.choices import Choices, Engines
-from lstmr.pipeline.stages.registry import build_on_demand, declared, kind, ordinary_stages
+from lstmr.pipeline.stages.registry import build_on_demand, declared, kind, label, ordinary_stages
 from lstmr.pipeline.store.folders import Store
 from lstmr.pipeline.store.recipe import VERSION, Recipe, differences
-from lstmr.pipeline.store.requests import label, read_requests
+from lstmr.pipeline.store.requests import read_requests
 from lstmr.pipeline.store.snapshot import Node, read_snapshot, repair_command, variant_names
-from lstmr.pipeline.work import locked, read_manifest
+from lstmr.pipeline.work import read_manifest
 
 __all__ = ["Variant", "variant_names"]
 log = logging.getLogger(__name__)
@@ -45,7 +43,8 @@ class Variant:
         self._repair = f"`{repair_command(self.work, name)}`"
         self._absent = ordinary_stages().keys() - {node.name for node in self._head.nodes}
         self._recomputed: dict[str, Stage] = {}  # With a run's word vectors, where the shards' differ.
-        self._found = self._plan(self._head.nodes).found  # By stage, or by the label of an on-demand one.
+        # By stage, or by the label of an on-demand one.
+        self._found = stored_plan(Store(self.work), self._head.nodes, self._table.columns).found
         for stage, locations in self._found.items():
             if lost := sum(each is None for each in locations):
                 raise InputError(
@@ -53,10 +52,6 @@ class Variant:
                     f"{self._repair} repairs them."
                 )
         self._mention_changes()
-
-    def _plan(self, nodes: list[Node]) -> Plan:
-        store = Store(self.work)
-        return plan(nodes, self._table.columns, {node.name: store.index(node.folder) for node in nodes})
 
     def mention_failures(self) -> None:
         if self.failed:
@@ -67,7 +62,7 @@ class Variant:
 
     def _mention_changes(self) -> None:
         nodes, manifest = self._head.nodes, read_manifest(self.work)
-        changed = [f"The stage {n.name}" for n in nodes if n.recipe["version"] != declared(n.name).version]
+        changed = [f"The stage {n.name}" for n in nodes if is_outdated(n)]
         if self.name in manifest.variants:
             now = source_hashes(self.work, manifest, Engines.of(manifest, self.name))
             changed += [file for file, found in now.items() if self._head.sources.get(file, found) != found]
@@ -92,17 +87,12 @@ class Variant:
                     f"The stage {stage.name} needs pixels, and {self.work} has no folder of images. "
                     f"Name one under `images` in manifest.yaml, and run {self._repair}."
                 )
-            look = partial(Demand, self.work, self.name, stage, wanted[stage.name], self._table)
-            if (demand := look()).is_met():
-                with suppress(OSError):  # A read-only WORK can still be read.
-                    demand.remember()
-            else:
-                with locked(self.work):  # Whoever held the lock may have done the work.
-                    (demand := look()).compute(Cluster(device, workers, scheduler))
-            failed = demand.request.failed
+            name, cluster = label(stage.name, wanted), Cluster(device, workers, scheduler)
+            inventory = complete(self.work, self.name, self._table, stage, name, cluster)
+            failed = inventory.catalog.failures()
             if len(failed) == len(self._table.items):
                 raise LstmrError(f"The stage {stage.name} failed on every image: {failed[0]['reason']}")
-            self._found[demand.request.label] = demand.inventory.plan.found[stage.name]
+            self._found[name] = inventory.plan.found[stage.name]
             self.failed = self.failed + [each for each in failed if each not in self.failed]
             left_out = {each["image_id"] for each in failed}
             self.items = [item for item in self.items if item.id not in left_out]
@@ -141,14 +131,14 @@ class Variant:
     def sample(self, item: Item, wanted: Wanted) -> Sample:
         """With the records of the wanted stages that the variant has. On-demand ones need `require` first."""
         sample = Sample(item, self.size(item))
-        for name, options in wanted.items():
+        for name in wanted:
             if stage := self._recomputed.get(name):
                 sample.records |= {
                     each: self._read(each, item) for each in stage.inputs if each in self._found
                 }
                 (sample.records[name],) = stage.compute([sample])
             elif name not in self._absent:
-                sample.records[name] = self._read(label(name, options), item)
+                sample.records[name] = self._read(label(name, wanted), item)
         return sample
 
     def features(self, item: Item) -> Features:
@@ -161,11 +151,12 @@ class Variant:
         size = f"{width}×{height}" if width else "size unknown"
         about = {"image_id": item.id, "split": item.split, "width": width, "height": height}
         view = View(about, [f"{item.id} ({item.split}, {size}) {item.path or ''}"])
-        for name, stage in ordinary_stages().items():
-            stage.show(name, None if name in self._absent else self._read(name, item), view)
-        for request in read_requests(self.work, self.name):
-            location = self._plan([request.node]).found[request.node.name][self._rows[str(item.id)]]
-            declared(request.node.name).show(request.label, location.read() if location else None, view)
+        asked = stored_plan(Store(self.work), read_requests(self.work, self.name), self._table.columns).found
+        for name in [*ordinary_stages(), *asked]:
+            column = asked.get(name) or self._found.get(name)
+            location = column[self._rows[str(item.id)]] if column else None
+            if declared(name).shown:
+                declared(name).show(name, location.read() if location else None, view)
         return view
 
     def captions(self, item: Item, rules: CaptionRules = PAPER_RULES) -> list[list[CaptionWord]]:
@@ -202,7 +193,7 @@ class Variant:
         The digest will not do: it leaves floats out, and so misses another FastText model.
         """
         nodes = list(self._nodes(wanted).values())
-        keys = self._plan(nodes).keys
+        keys = stored_plan(Store(self.work), nodes, self._table.columns).keys
         images = [(item.id, item.splits, item.captions) for item in self._table.items]
         return hash_value([images, self._table.sizes, {node.folder: keys[node.name] for node in nodes}])
 
@@ -212,12 +203,12 @@ class Variant:
         word_vectors = head.word_vectors if any(WORD_VECTORS in n.inputs for n in nodes.values()) else None
         local_model = None
         if word_vectors and not head.engines["fasttext"]:
-            local_model = store.local_model_with(word_vectors)
+            local_model = store.local_model(word_vectors)
             if local_model is None:
                 raise InputError(
                     f"The FastText model in {self.work} is missing or damaged. {self._repair} repairs it."
                 )
-        found = (self._found[label(name, wanted.get(name, {}))] for name in nodes)
+        found = (self._found[label(name, wanted)] for name in nodes)
         paths = {each.shard.path for locations in found for each in locations if each}
         shards = sorted(str(path.relative_to(store.root)) for path in paths)
         settings = {name: node.settings for name, node in nodes.items()}
@@ -226,14 +217,12 @@ class Variant:
 
     def fit_to(self, run: Path, wanted: Wanted) -> None:
         """Refuse wanted stages that a run cannot read. The OCR engine may differ."""
-        recipe, nodes = (
-            Recipe.load(run := Path(run)),
-            {kind(n): node for n, node in self._nodes(wanted).items()},
-        )
+        recipe = Recipe.load(run := Path(run))
+        nodes = {kind(name): node for name, node in self._nodes(wanted).items()}
         trained = {
             kind(name): each for name, each in recipe.settings.items() if kind(name) in {*wanted, *nodes}
         }
-        reasons = [_misfit(name, trained[name], nodes.get(name), recipe.layout, self) for name in trained]
+        reasons = [self._misfit(name, trained[name], nodes.get(name), recipe.layout) for name in trained]
         embedding = [name for name in trained if WORD_VECTORS in (nodes.get(name) or declared(name)).inputs]
         own_vectors = bool(embedding) and recipe.word_vectors != self._head.word_vectors
         if own_vectors and (model := recipe.engines["fasttext"]):
@@ -248,21 +237,24 @@ class Variant:
             self._recomputed = {
                 each.name: each for name in embedding for each in declared(name).build(choices)
             }
-        widths = filter(None, (declared(name).width for name in wanted))
-        sizes: dict[str, Any] = {width: getattr(recipe.layout, width) for width in widths}
-        self.layout = replace(self.layout, **sizes)
+        self.layout = replace(recipe.layout, boxes=self.layout.boxes)
 
-
-def _misfit(
-    name: str, trained: dict[str, Any], node: Node | None, layout: Layout, found: Variant
-) -> str | None:
-    stage = declared(name)
-    if stage.width and not getattr(layout, stage.width):
-        return None  # The run was trained without it.
-    if node is None:
-        source = f" from {trained['engine']}" if "engine" in trained else ""
-        return None if stage.interchangeable else f"the run needs {name}{source}, and there are none"
-    compared = trained | {VERSION: node.settings[VERSION]} if stage.interchangeable else node.settings
-    if changes := differences(trained, compared):
-        return f"its {name} records were made otherwise ({changes})"
-    return stage.misfit(layout, found.layout, found.summary)
+    def _misfit(self, name: str, trained: dict[str, Any], node: Node | None, layout: Layout) -> str | None:
+        """Why a run with these settings of a stage, and this layout, cannot read `node`."""
+        stage = declared(name)
+        needed, found = (
+            getattr(each, stage.width) if stage.width else None for each in (layout, self.layout)
+        )
+        if needed == 0:
+            return None  # The run was trained without it.
+        if node is None:
+            source = f" from {trained['engine']}" if "engine" in trained else ""
+            return None if stage.interchangeable else f"the run needs {name}{source}, and there are none"
+        compared = trained | {VERSION: node.settings[VERSION]} if stage.interchangeable else node.settings
+        if changes := differences(trained, compared):
+            return f"its {name} were made otherwise ({changes})"
+        if stage.needs_boxes and layout.boxes and self.summary["tokens_per_image"] and not self.layout.boxes:
+            return "the run was trained on tokens with boxes, and these have none"
+        if found not in (0, needed) and WORD_VECTORS not in node.inputs:  # Those are embedded again.
+            return f"the run reads {name} of {needed} values, and these have {found}"
+        return None

@@ -1,13 +1,13 @@
 """What each token looks like: the detector's features inside its box, or those of MMF's files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.records import Record
-from lstmr.pipeline.stages.base import MMF_FILES, Sample, Stage, Stored, Summary, View
+from lstmr.pipeline.stages.base import MMF_FILES, Sample, Stage, Summary
 from lstmr.pipeline.stages.choices import Choices
 
 
@@ -15,6 +15,7 @@ class Appearance(Stage):
     name = "ocr_appearance"
     fields = ("features",)
     width = "appearance_dim"
+    shown = False
 
     @classmethod
     def build(cls, choices: Choices) -> Sequence[Stage]:
@@ -22,13 +23,9 @@ class Appearance(Stage):
             return [MmfAppearance(choices.mmf, next(iter(choices.engines.ocr)))]
         return [DetectedAppearance(*choices.detector)] if choices.detector else []
 
-    def summarise(self, stored: Stored, summary: Summary) -> None:
-        if summary.layout["boxes"]:
-            super().summarise(stored, summary)
-
-    @classmethod
-    def show(cls, name: str, record: Record | None, view: View) -> None:
-        """Nothing: the values mean nothing to a reader."""
+    def summarise(self, records: Iterator[Record], summary: Summary) -> None:
+        if not summary.layout["boxes"]:
+            summary.layout["appearance_dim"] = 0
 
 
 class DetectedAppearance(Appearance):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from PIL.Image import Image
 
@@ -13,7 +13,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.features.codec import unpack_texts
 from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.readers.images import open_image
-from lstmr.pipeline.records import Item, Layout, Record, Regions, Size
+from lstmr.pipeline.records import Item, Record, Regions, Size
 from lstmr.pipeline.stages.choices import Choices
 
 # The inputs that come from outside the store. FILE and the name of an OCR source is one too.
@@ -47,14 +47,6 @@ class Sample:
         return unpack_texts(self.records["tokens"])
 
 
-class Stored(Protocol):
-    """One stage's records of all prepared images, in their order."""
-
-    def __iter__(self) -> Iterator[Record]: ...
-
-    def width(self, name: str) -> int: ...
-
-
 @dataclass
 class Summary:
     """What the stages say of a whole variant, at the end of `prepare`."""
@@ -75,7 +67,7 @@ class View:
 
 class Stage(ABC):
     name: str  # Where a variant has several of one stage, each is NAME:DETAIL.
-    version: ClassVar[int] = 1  # Raise it when the output changes.
+    version: ClassVar[int] = 1  # Raise it, in the class that is registered, when the output changes.
     inputs: tuple[str, ...] = (IMAGE, "tokens")  # Earlier stages, and the inputs above.
     fields: ClassVar[tuple[str, ...]]  # The arrays of a record.
     exact: ClassVar[tuple[str, ...]] = ()  # Those without floats, which go into the variant's digest.
@@ -85,7 +77,9 @@ class Stage(ABC):
     one_process = False  # Its model is too large to load in every worker.
     leads: ClassVar[bool] = False  # Runs before the other stages that share its model.
     counted: ClassVar[bool] = True  # `prepare` and `status` list it.
+    shown: ClassVar[bool] = True  # Its values mean something to a reader of `show`.
 
+    needs_boxes: ClassVar[bool] = False  # A run that was trained with boxes cannot read it without.
     interchangeable: ClassVar[bool] = False  # A run may read records that were made with other settings.
     remedy: ClassVar[str] = "Restore it, or train again."  # If it has changed since a run was trained.
 
@@ -112,19 +106,8 @@ class Stage(ABC):
             self.model.fetch(device)
             self.model.load(device, threads)
 
-    def summarise(self, stored: Stored, summary: Summary) -> None:
-        if self.width:
-            summary.layout[self.width] = stored.width("features")
-
-    @classmethod
-    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
-        """Why a run that was trained on one layout cannot read this stage in another."""
-        if cls.width and (size := getattr(found, cls.width)) not in (
-            0,
-            needed := getattr(trained, cls.width),
-        ):
-            return f"the run reads {cls.name} of {needed} values, and these have {size}"
-        return None
+    def summarise(self, records: Iterator[Record], summary: Summary) -> None:  # noqa: B027
+        """`records` are this stage's, in the order of `summary.items`."""
 
     @classmethod
     def show(cls, name: str, record: Record | None, view: View) -> None:

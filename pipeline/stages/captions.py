@@ -1,14 +1,14 @@
 """The cleaned words of each caption, with the tokens that spell them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.captions import encode_plainly
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary, target
 from lstmr.pipeline.records import TRAINING, CaptionWord, Record
-from lstmr.pipeline.stages.base import CAPTION_TEXT, Sample, Stage, Stored, Summary, View
+from lstmr.pipeline.stages.base import CAPTION_TEXT, Sample, Stage, Summary, View
 
 
 class Captions(Stage):
@@ -19,10 +19,10 @@ class Captions(Stage):
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         return [codec.pack_captions(encode_plainly(sample.item.captions, sample.texts)) for sample in samples]
 
-    def summarise(self, stored: Stored, summary: Summary) -> None:
+    def summarise(self, records: Iterator[Record], summary: Summary) -> None:
         everywhere: Counter[CaptionWord] = Counter()
         training: Counter[CaptionWord] = Counter()
-        for item, record in zip(summary.items, stored, strict=True):
+        for item, record in zip(summary.items, records, strict=True):
             words = chain.from_iterable(codec.unpack_captions(record))
             (training if item.is_in(TRAINING) else everywhere).update(words)
         everywhere.update(training)

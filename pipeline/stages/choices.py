@@ -10,12 +10,12 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import EngineSpec, Manifest
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import Engine
-from lstmr.pipeline.engines.registry import object_engine, ocr_engine
+from lstmr.pipeline.engines.registry import OBJECTS, OCR, SOURCES, object_engine, ocr_engine
 from lstmr.pipeline.features.word_vectors import WordVectors
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.records import Item
 
-WITHOUT_PIXELS = ("file", "labels", "mmf", "none")
+WITHOUT_PIXELS = (*SOURCES[OCR], *SOURCES[OBJECTS])
 
 
 class Engines(Strict):
@@ -55,7 +55,7 @@ class Engines(Strict):
         for spec in self.ocr.values():
             if spec.engine != "file":
                 ocr_engine(spec, base)
-        if self.objects.engine not in WITHOUT_PIXELS[1:]:
+        if self.objects.engine not in SOURCES[OBJECTS]:
             object_engine(self.objects, base)
 
 
@@ -76,7 +76,7 @@ class Choices:
     @cached_property
     def detector(self) -> tuple[Engine, dict[str, Any]] | None:
         """With its settings."""
-        if self.engines.objects.engine in WITHOUT_PIXELS[1:]:
+        if self.engines.objects.engine in SOURCES[OBJECTS]:
             return None
         engine = object_engine(self.engines.objects, self.base)
         return engine, engine_settings(self.engines.objects, engine)

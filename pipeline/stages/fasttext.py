@@ -1,11 +1,11 @@
 """The word vector of each token."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lstmr.pipeline.features.word_vectors import WordVectors
-from lstmr.pipeline.records import Layout, Record
-from lstmr.pipeline.stages.base import IMAGE, WORD_VECTORS, Sample, Stage, View
+from lstmr.pipeline.records import Record
+from lstmr.pipeline.stages.base import IMAGE, WORD_VECTORS, Sample, Stage
 from lstmr.pipeline.stages.choices import Choices
 
 
@@ -27,6 +27,7 @@ class FastText(Embedding):
     inputs = (IMAGE, "tokens", WORD_VECTORS)
     fields = ("features",)
     width = "fasttext_dim"
+    shown = False
     interchangeable = True  # A run embeds the words again with its own model.
 
     @classmethod
@@ -36,11 +37,3 @@ class FastText(Embedding):
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         return [{"features": rows} for rows in self.model.embed_each([each.texts for each in samples])]
-
-    @classmethod
-    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
-        return None
-
-    @classmethod
-    def show(cls, name: str, record: Record | None, view: View) -> None:
-        """Nothing: the values mean nothing to a reader."""

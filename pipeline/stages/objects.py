@@ -1,12 +1,13 @@
 """An image's objects: from a detector, from MMF's files, or the word vectors of its class names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.records import Layout, Record, Regions
+from lstmr.pipeline.readers.mmf.features import MmfFeatures
+from lstmr.pipeline.records import Record, Regions
 from lstmr.pipeline.stages.base import (
     CLASS_NAMES,
     IMAGE,
@@ -14,7 +15,6 @@ from lstmr.pipeline.stages.base import (
     WORD_VECTORS,
     Sample,
     Stage,
-    Stored,
     Summary,
     View,
 )
@@ -34,12 +34,8 @@ class Objects(Stage):
         if choices.engines.objects.engine == "labels" and choices.word_vectors:
             return [LabelObjects(choices.word_vectors, {"engine": "labels"})]
         if choices.mmf:
-            return [MmfObjects(choices.mmf, {"engine": "mmf"})]
+            return [MmfObjects(choices.mmf)]
         return [DetectedObjects(*choices.detector)] if choices.detector else []
-
-    @classmethod
-    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
-        return None if trained.objects_are_words else super().misfit(trained, found, figures)
 
     @classmethod
     def show(cls, name: str, record: Record | None, view: View) -> None:
@@ -71,8 +67,8 @@ class DetectedObjects(Objects):
 class MmfObjects(Objects):
     inputs = (MMF_FILES,)
 
-    def __init__(self, files: Any, settings: dict[str, Any]) -> None:
-        super().__init__(settings=settings)
+    def __init__(self, files: MmfFeatures) -> None:
+        super().__init__(settings={"engine": "mmf"})
         self.files = files
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
@@ -86,6 +82,5 @@ class LabelObjects(Embedding, Objects):
         labels = [list(sample.item.labels) for sample in samples]
         return list(map(codec.pack_regions, map(Regions, self.model.embed_each(labels), labels)))
 
-    def summarise(self, stored: Stored, summary: Summary) -> None:
-        super().summarise(stored, summary)
+    def summarise(self, records: Iterator[Record], summary: Summary) -> None:
         summary.layout["objects_are_words"] = bool(summary.layout["object_dim"])

@@ -39,6 +39,11 @@ def ordinary_stages() -> dict[str, type[Stage]]:
     return {name: stage for name, stage in STAGES.items() if not issubclass(stage, OnDemandStage)}
 
 
+def label(name: str, wanted: Wanted) -> str:
+    """A stage's name with its options, such as visual_tokens:MODEL."""
+    return ":".join([name, *(str(value) for _, value in sorted(wanted.get(name, {}).items()))])
+
+
 def build_on_demand(wanted: Wanted, base: Path) -> list[Stage]:
     stages = ((declared(name), options) for name, options in wanted.items())
     return [

@@ -1,20 +1,20 @@
 """The geometric relations of each pair of tokens."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.features.codec import unpack_relations
 from lstmr.pipeline.features.geometry import RELATION_DIM, relations_batch
-from lstmr.pipeline.records import Layout, Record
+from lstmr.pipeline.records import Record
 from lstmr.pipeline.stages.base import Sample, Stage, View
 
 
 class Relations(Stage):
     name = "relations"
     fields = ("pairs",)
+    needs_boxes = True
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         quads = [sample.records["tokens"]["quad"] for sample in samples]
@@ -27,12 +27,6 @@ class Relations(Stage):
         return [
             {"pairs": pairs.get(index, absent).reshape(-1, RELATION_DIM)} for index in range(len(samples))
         ]
-
-    @classmethod
-    def misfit(cls, trained: Layout, found: Layout, figures: Mapping[str, Any]) -> str | None:
-        if trained.boxes and figures["tokens_per_image"] and not found.boxes:
-            return "the run was trained on tokens with boxes, and these have none"
-        return None
 
     @classmethod
     def show(cls, name: str, record: Record | None, view: View) -> None:

@@ -1,13 +1,13 @@
 """An image's tokens: the words of its OCR sources, fused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.fusion import already_fused, fuse
 from lstmr.pipeline.records import Record
-from lstmr.pipeline.stages.base import IMAGE, Sample, Stage, Stored, Summary, View
+from lstmr.pipeline.stages.base import IMAGE, Sample, Stage, Summary, View
 from lstmr.pipeline.stages.choices import Choices
 
 
@@ -43,9 +43,10 @@ class Tokens(Stage):
             for each, is_ready in zip(samples, ready, strict=True)
         ]
 
-    def summarise(self, stored: Stored, summary: Summary) -> None:
-        counts = [len(record["quad"]) for record in stored]
-        summary.layout["boxes"] = any(not np.isnan(record["quad"]).all() for record in stored)
+    def summarise(self, records: Iterator[Record], summary: Summary) -> None:
+        quads = [record["quad"] for record in records]
+        counts = list(map(len, quads))
+        summary.layout["boxes"] = any(not np.isnan(each).all() for each in quads)
         summary.figures["tokens_per_image"] = sum(counts) / max(1, len(counts))
         summary.figures["images_without_text"] = counts.count(0)
 

@@ -1,4 +1,4 @@
-"""WORK/store: one folder a stage and recipe, with the shards in it."""
+"""WORK/store: one folder per stage and recipe, with the shards in it."""
 
 import json
 from collections.abc import Mapping
@@ -40,7 +40,8 @@ class Store:
 
     def index(self, folder: str, parts: bool = False) -> Index:
         """Where each intact record of a stage is."""
-        self._check_format(folder)
+        if recipe := self._stored_recipe(folder):
+            check_format(recipe.get("format"), FORMAT, self.root / folder / RECIPE)
         paths = self.intact(folder, f"{SHARD}-*.h5") + (self.intact(folder, f"{PART}-*.h5") if parts else [])
         index: Index = {}
         for path in reversed(paths):  # The first file that has a key wins.
@@ -57,14 +58,9 @@ class Store:
     def has_parts(self, folder: str) -> bool:
         return any((self.root / folder).glob(f"{PART}-*.h5"))
 
-    def local_model(self) -> Path | None:
-        """The FastText model that was trained on this data set."""
-        return next(iter(self.intact(MODEL_FOLDER, "model-*.bin")), None)
-
-    def local_model_with(self, checksum: str) -> Path | None:
-        """That model, if it is the one with this checksum."""
-        model = self.local_model()
-        return model if model and model.stem.endswith(checksum) else None
+    def local_model(self, checksum: str = "") -> Path | None:
+        """The FastText model that was trained on this data set; with `checksum`, only that one."""
+        return next(iter(self.intact(MODEL_FOLDER, f"model-*{checksum}.bin")), None)
 
     def describe(self, folder: str, recipe: Mapping[str, Any]) -> None:
         if self._stored_recipe(folder) is None:
@@ -75,10 +71,6 @@ class Store:
             return json.loads((self.root / folder / RECIPE).read_bytes())
         except (FileNotFoundError, ValueError):
             return None  # It only describes the shards, and `describe` writes it again.
-
-    def _check_format(self, folder: str) -> None:
-        if recipe := self._stored_recipe(folder):
-            check_format(recipe.get("format"), FORMAT, self.root / folder / RECIPE)
 
     def remove_damaged(self) -> None:
         while self.damaged:

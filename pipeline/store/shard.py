@@ -132,7 +132,7 @@ class Shard:
         return self.read_run(index, index + 1)[0]
 
     def read_run(self, start: int, stop: int) -> list[Record]:
-        """Records that follow each other. They are views of one array a field."""
+        """Records that follow each other. They are views of one array per field."""
         # The arrays are contiguous, and a plain read of them is ten times quicker than h5py's slicing.
         records: list[Record] = [{} for _ in range(start, stop)]
         descriptor = os.open(self.path, os.O_RDONLY)

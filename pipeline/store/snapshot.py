@@ -96,8 +96,11 @@ def _read(work: Path, name: str) -> tuple[Head, bytes]:
         raise DamagedSnapshotError(f"{path} is damaged. `{repair_command(work, name)}` repairs it.") from None
 
 
-def read_head(work: Path, name: str) -> Head:
-    return _read(work, name)[0]
+def existing_head(work: Path, name: str) -> Head | None:
+    try:
+        return _read(work, name)[0] if snapshot_path(work, name).exists() else None
+    except DamagedSnapshotError:
+        return None
 
 
 def read_snapshot(work: Path, name: str) -> tuple[Head, Table]:

@@ -130,7 +130,7 @@ def test_the_summary_counts_what_the_files_hold(work):
     assert summary["tokens_per_image"] == pytest.approx(tokens / 48)
     assert summary["copied"] == pytest.approx(tokens / (tokens + 4 * 48))
     assert (summary["images_without_text"], summary["unk"], summary["ocrunk"]) == (0, 0, 0)
-    assert "tokens an image" in run("prepare", work).stdout
+    assert "tokens per image" in run("prepare", work).stdout
 
 
 def test_show_gives_the_contracts_keys(work, tmp_path):

@@ -1,8 +1,8 @@
 """Pictures with known words, and stand-ins for weights that a test cannot download."""
 
 import numpy as np
-import yaml
 from PIL import Image, ImageDraw, ImageFont
+from ruamel.yaml import YAML
 
 from lstmr.manifests.schema import EngineSpec
 from lstmr.pipeline.engines.rapid import model_path
@@ -57,7 +57,9 @@ def paddle_folder(folder):
             "PreProcess": {"transform_ops": before},
             "PostProcess": after,
         }
-        (model / "inference.yml").write_text(yaml.dump(settings, Dumper=yaml.CSafeDumper))
+        writer = YAML(typ="safe")
+        writer.version = (1, 1)  # PaddleOCR's, in which a bare "y" is not a letter.
+        writer.dump(settings, model / "inference.yml")
     return folder
 
 

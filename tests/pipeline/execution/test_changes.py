@@ -2,72 +2,17 @@
 
 import json
 import os
-import shutil
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
 from PIL import Image
 
 import lstmr
-from lstmr.pipeline.features.codec import FEATURE_STAGES
 from lstmr.pipeline.features.word_vectors import WordVectors, train_local_model
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
+from tests.pipeline.conftest import SIGNS, TOKEN_STAGES, WANTED, write_data
 from tests.support import rosetta_row, run, run_json, write_rows
-
-SIGNS = {"a": ["ROOT", "BEER"], "b": ["SLOW"], "c": [], "d": ["OPEN", "ROAD"]}
-WANTED = {name: {} for name in (*FEATURE_STAGES, "captions")}
-TOKEN_STAGES = ("ocr", "fasttext", "phoc", "relations", "captions")
-
-
-def write_data(folder, signs=SIGNS, says="A sign that says"):
-    (folder / "images").mkdir(parents=True, exist_ok=True)
-    for name in signs:
-        if not (path := folder / "images" / f"{name}.png").exists():
-            Image.new("RGB", (200, 100), (ord(name), 0, 0)).save(path)
-    rows = [
-        {"image_id": name, "image_classes": ["Sign"], "caption_str": f"{says} {' '.join(words)}"}
-        for name, words in signs.items()
-    ]
-    write_rows(folder / "train.json", rows)
-    write_rows(folder / "ocr.json", [rosetta_row(name, words) for name, words in signs.items()])
-
-
-@pytest.fixture(scope="module")
-def scheduler():
-    """One cluster for all of these tests, which spares each its start."""
-    with LocalCluster(
-        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as cluster:
-        yield cluster.scheduler_address
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory, scheduler):
-    work = tmp_path_factory.mktemp("changes") / "work"
-    write_data(data := work / "data")
-    captions, images = {"train": [data / "train.json"]}, {"all": [data / "images"]}
-    init(work, captions=captions, images=images, ocr=[f"file:{data / 'ocr.json'}"], objects="labels")
-    assert lstmr.prepare(work, scheduler=scheduler)["computed"] == {
-        **dict.fromkeys([*TOKEN_STAGES, "objects"], 4),
-        "ocr_appearance": 0,
-    }
-    return work
-
-
-@pytest.fixture
-def work(original, tmp_path):
-    return shutil.copytree(original, tmp_path / "moved wörk")
-
-
-@pytest.fixture
-def computed(work, scheduler):
-    def prepare(**choices):
-        report = lstmr.prepare(work, scheduler=scheduler, **choices)
-        return {stage: count for stage, count in report["computed"].items() if count}
-
-    return prepare
 
 
 def shards(work):
