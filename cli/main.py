@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import sys
 from typing import Any
 
@@ -61,6 +62,9 @@ class _ToStandardError(logging.Handler):
 @click.version_option(__version__, prog_name="lstmr")
 def main() -> None:
     """Caption images that contain text. Start with `lstmr demo`, or init, prepare and train."""
+    # By default an idle OpenMP thread spins a hundred times as long, and on a busy machine it so keeps the
+    # core from the thread that it waits for. This is read once, when torch is loaded.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     log = logging.getLogger("lstmr")
     log.handlers = [_ToStandardError()]
     log.setLevel(logging.INFO)
