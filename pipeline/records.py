@@ -59,9 +59,6 @@ class CaptionWord(NamedTuple):
     ocr_matches: tuple[int, ...] = ()  # Indices of all tokens that spell it.
 
 
-PlainWord = tuple[str, Literal["common", "ocr"], tuple[int, ...]]  # A CaptionWord without the names.
-
-
 @dataclass
 class Regions:
     """The objects of one image. None means that the engine does not know."""

@@ -54,15 +54,6 @@ def without_units(word: str) -> str:
     return word[kept[0] : kept[-1] + 1] if kept else word
 
 
-def chunks(text: str) -> list[str]:
-    """`WORD.findall(text)`, which in plain ASCII only has spaces to look for."""
-    return text.split() if text.isascii() and text.isprintable() else WORD.findall(text)
-
-
-def are_single_words(texts: list[str]) -> bool:
-    return not texts or (all(texts) and WORD.fullmatch("".join(texts)) is not None)
-
-
 def split_words(words: list[Word]) -> list[Word]:
     """Split engines' output at spaces, bullets and middle dots. Each part gets its share of the box."""
     parts = []

@@ -2,13 +2,13 @@
 
 import random
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from lstmr.pipeline.records import CaptionWord, PlainWord
-from lstmr.pipeline.text import WORD, chunks, is_letter, normalise, without_units
+from lstmr.pipeline.records import CaptionWord
+from lstmr.pipeline.text import WORD, is_letter, normalise, without_units
 
 POSSESSIVE = "'s"  # A word of its own, as it is for the scorer.
 
@@ -63,26 +63,13 @@ def encode_captions(
     captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
 ) -> list[list[CaptionWord]]:
     """Each caption's cleaned words, with their types and the OCR tokens that spell them."""
-    return [list(map(CaptionWord._make, words)) for words in encode_plainly(captions, tokens, rules)]
-
-
-def encode_plainly(
-    captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
-) -> list[list[PlainWord]]:
-    """`encode_captions` in plain tuples, for storing. Naming them would double the time."""
-    exact, bare = _index(tokens)
-    return [_encode(caption, exact, bare, rules) for caption in captions]
+    matches = _index(tokens)
+    return [[span.word for span in _encode(caption, *matches, rules)] for caption in captions]
 
 
 def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = PAPER_RULES) -> list[Span]:
     """The words of `encode_captions`, each with its place in the caption as it was written."""
-    places: list[tuple[int, int, int]] = []
-    words = _encode(caption, *_index(tokens), rules, places)
-    offsets = [found.start() for found in WORD.finditer(caption)]
-    return [
-        Span(offsets[chunk] + start, offsets[chunk] + end, CaptionWord(*word))
-        for (chunk, start, end), word in zip(places, words, strict=True)
-    ]
+    return list(_encode(caption, *_index(tokens), rules))
 
 
 def _index(tokens: Sequence[str]) -> tuple[Matches, Matches]:
@@ -98,31 +85,13 @@ def _slots(words: Iterable[str]) -> Matches:
     return slots
 
 
-def _encode(
-    caption: str,
-    exact: Matches,
-    bare: Matches,
-    rules: CaptionRules,
-    places: list[tuple[int, int, int]] | None = None,
-) -> list[PlainWord]:
-    """If `places` is given, it receives each word's chunk, and its start and end within that."""
+def _encode(caption: str, exact: Matches, bare: Matches, rules: CaptionRules) -> Iterator[Span]:
     # In a caption of nothing but capitals, a capital says nothing about a word.
     trust_capitals = rules.word_encoding and not caption.isupper()
     coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
-    hurry = places is None and coin is None
     starts_sentence = True
-    words: list[PlainWord] = []
-    for chunk, text in enumerate(chunks(caption)):
-        if hurry and text.isalnum() and text.isascii():  # A short cut for most words.
-            word = text.lower()
-            if word in bare:
-                words.append((word, "ocr", exact.get(word) or bare[word]))
-            else:
-                named = text[0] != word[0] and trust_capitals and not starts_sentence
-                words.append((word, "ocr" if named else "common", ()))
-            starts_sentence = False
-            continue
-        readings, pieces, ends_sentence = _read(text)
+    for chunk in WORD.finditer(caption):
+        offset, (readings, pieces, ends_sentence) = chunk.start(), _read(chunk[0])
         for whole, reading in readings:
             if whole.bare in bare:
                 pieces = reading
@@ -137,12 +106,10 @@ def _encode(
             if matches or not (symbol and rules.clean):
                 named = capitalised and trust_capitals and not starts_sentence
                 is_ocr = (coin is None or coin.random() < 0.5) if matches else named
-                words.append((word, "ocr" if is_ocr else "common", matches))
-                if places is not None:
-                    places.append((chunk, start, end))
+                typed = CaptionWord(word, "ocr" if is_ocr else "common", matches)
+                yield Span(offset + start, offset + end, typed)
             starts_sentence = starts_sentence and symbol
         starts_sentence = starts_sentence or ends_sentence
-    return words
 
 
 @lru_cache(maxsize=1 << 17)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lstmr.pipeline.features.geometry import RELATION_DIM, quad_array
 from lstmr.pipeline.features.phoc import PHOC_DIM
-from lstmr.pipeline.records import CaptionWord, Features, Layout, PlainWord, Record, Regions, Size, Word
+from lstmr.pipeline.records import CaptionWord, Features, Layout, Record, Regions, Size, Word
 
 FEATURE_STAGES = ("tokens", "phoc", "relations", "fasttext", "ocr_appearance", "objects")  # Of `Features`.
 _CAPTIONS = msgspec.json.Decoder(list[list[CaptionWord]])
@@ -77,7 +77,7 @@ def unpack_regions(record: Record) -> Regions:
     return Regions(record["features"], _unpack_json(record["label"]), scores, boxes)
 
 
-def pack_captions(captions: Sequence[Sequence[PlainWord]]) -> Record:
+def pack_captions(captions: Sequence[Sequence[CaptionWord]]) -> Record:
     return {"words": _pack_json(captions)}
 
 

@@ -2,15 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import combinations, compress, zip_longest
+from itertools import combinations, zip_longest
 
-import numpy as np
-
-from lstmr.pipeline.features import polygons
-from lstmr.pipeline.features.geometry import UNBOUNDED, need_no_repair, quad_array, repair_quad
+from lstmr.pipeline.features.geometry import as_shapes, quad_array, repair_quad
 from lstmr.pipeline.records import MAX_TOKENS, Size, Word
-from lstmr.pipeline.text import are_single_words, normalise, split_words
+from lstmr.pipeline.text import normalise, split_words
 
 # Two boxes are one place if this share of the smaller lies in the other. IoU would be too strict,
 # as engines pad their boxes very differently.
@@ -31,23 +27,6 @@ def fuse(sources: list[list[Word]], size: Size | None) -> list[Word]:
     if len(words) <= MAX_TOKENS:
         return words
     return [words[index] for index in sorted(_ranking(words)[:MAX_TOKENS])]
-
-
-def already_fused(
-    texts: Sequence[list[str]],
-    confidences: Sequence[np.ndarray],
-    quads: Sequence[np.ndarray],
-    sizes: Sequence[Size | None],
-) -> list[bool]:
-    """For one source and many images: True where `fuse` would surely change nothing, as in most."""
-    counts = list(map(len, texts))
-    bounds = np.repeat([size or UNBOUNDED for size in sizes], counts, 0)
-    sound = need_no_repair(np.concatenate(quads), bounds) & ~np.isinf(np.concatenate(confidences))
-    flawed = set(np.repeat(np.arange(len(counts)), counts)[~sound].tolist())
-    return [
-        image not in flawed and len(words) <= MAX_TOKENS and are_single_words(words)
-        for image, words in enumerate(texts)
-    ]
 
 
 def _tidy(words: list[Word], size: Size | None) -> list[Word]:
@@ -94,17 +73,12 @@ def _interleave(sources: list[list[Word]]) -> list[Word]:
         owners = {engines[index] for index in boxed} or {min(engines[index] for index in indices)}
         dropped.update(index for index in indices if words[index].quad is None and owners != {engines[index]})
         rivals += [(a, b) for a, b in combinations(boxed, 2) if engines[a] != engines[b]]
-    for better, worse in _on_the_same_place(words, rivals):
-        if better not in dropped:
+    for better, worse in rivals:
+        if better not in dropped and worse not in dropped and _on_the_same_place(words[better], words[worse]):
             dropped.add(worse)
     return [word for index, word in enumerate(words) if index not in dropped][:MAX_TOKENS]
 
 
-def _on_the_same_place(words: list[Word], pairs: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    if not pairs:
-        return iter(())
-    shapes = polygons.corners_first(quad_array(words))
-    first, second = (shapes.take(indices, 2) for indices in np.array(pairs).T)
-    smaller = np.minimum(polygons.area(first), polygons.area(second))
-    covered = polygons.share(polygons.common_area(first, second), smaller)
-    return compress(pairs, (covered >= _SAME_PLACE) | (first == second).all((0, 1)))
+def _on_the_same_place(first: Word, second: Word) -> bool:
+    a, b = as_shapes(quad_array([first, second]))
+    return first.quad == second.quad or 0 < _SAME_PLACE * min(a.area, b.area) <= a.intersection(b).area

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.features.captions import encode_plainly
+from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary, target
 from lstmr.pipeline.records import TRAINING, CaptionWord, Record
 from lstmr.pipeline.stages.base import CAPTION_TEXT, Sample, Stage, Summary, View
@@ -17,7 +17,7 @@ class Captions(Stage):
     fields = exact = ("words",)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [codec.pack_captions(encode_plainly(sample.item.captions, sample.texts)) for sample in samples]
+        return [codec.pack_captions(encode_captions(each.item.captions, each.texts)) for each in samples]
 
     def summarise(self, records: Iterator[Record], summary: Summary) -> None:
         everywhere: Counter[CaptionWord] = Counter()

@@ -8,16 +8,8 @@ import numpy as np
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.records import Record, Regions
-from lstmr.pipeline.stages.base import (
-    CLASS_NAMES,
-    IMAGE,
-    MMF_FILES,
-    WORD_VECTORS,
-    Sample,
-    Stage,
-    Summary,
-    View,
-)
+from lstmr.pipeline.stages import base
+from lstmr.pipeline.stages.base import Sample, Stage, Summary, View
 from lstmr.pipeline.stages.choices import Choices
 from lstmr.pipeline.stages.fasttext import Embedding
 
@@ -52,7 +44,7 @@ class Objects(Stage):
 
 
 class DetectedObjects(Objects):
-    inputs = (IMAGE,)
+    inputs = (base.IMAGE,)
     slow = True
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
@@ -65,7 +57,7 @@ class DetectedObjects(Objects):
 
 
 class MmfObjects(Objects):
-    inputs = (MMF_FILES,)
+    inputs = (base.MMF_FILES,)
 
     def __init__(self, files: MmfFeatures) -> None:
         super().__init__(settings={"engine": "mmf"})
@@ -76,7 +68,7 @@ class MmfObjects(Objects):
 
 
 class LabelObjects(Embedding, Objects):
-    inputs = (CLASS_NAMES, WORD_VECTORS)
+    inputs = (base.CLASS_NAMES, base.WORD_VECTORS)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
         labels = [list(sample.item.labels) for sample in samples]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.features.fusion import already_fused, fuse
+from lstmr.pipeline.features.fusion import fuse
 from lstmr.pipeline.records import Record
 from lstmr.pipeline.stages.base import IMAGE, Sample, Stage, Summary, View
 from lstmr.pipeline.stages.choices import Choices
@@ -26,21 +26,9 @@ class Tokens(Stage):
         return [cls(choices.engines.ocr)]
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        sources = self.inputs[1:]
-        ready = [False] * len(samples)
-        if len(sources) == 1:
-            records = [sample.records[sources[0]] for sample in samples]
-            confidences, quads = ([record[name] for record in records] for name in ("confidence", "quad"))
-            ready = already_fused(
-                list(map(codec.unpack_texts, records)), confidences, quads, [each.size for each in samples]
-            )
         return [
-            each.records[sources[0]]
-            if is_ready
-            else codec.pack_words(
-                fuse([codec.unpack_words(each.records[name]) for name in sources], each.size)
-            )
-            for each, is_ready in zip(samples, ready, strict=True)
+            codec.pack_words(fuse([codec.unpack_words(each.records[n]) for n in self.inputs[1:]], each.size))
+            for each in samples
         ]
 
     def summarise(self, records: Iterator[Record], summary: Summary) -> None:

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.features.fusion import already_fused, fuse
+from lstmr.pipeline.features.fusion import fuse
 from lstmr.pipeline.records import Item, Word
 from lstmr.pipeline.stages.base import Sample
 from lstmr.pipeline.stages.tokens import Tokens
@@ -87,11 +87,3 @@ def test_the_stage_gives_what_fusing_each_image_would(images):
     samples = [Sample(Item("a", "train"), size, {}, {"ocr:one": codec.pack_words(w)}) for w, size in images]
     for (words, size), found in zip(images, Tokens(["one"]).compute(samples), strict=True):
         np.testing.assert_equal(found, codec.pack_words(fuse([words], size)))
-
-
-def test_only_images_with_a_flaw_are_fused_word_by_word():
-    images = [[word("a", 0.5, 0), Word("b!")], [], [word("a", 0.5, 990)], [Word("a b")]]
-    records = list(map(codec.pack_words, images))
-    columns = ([record[name] for record in records] for name in ("confidence", "quad"))
-    found = already_fused(list(map(codec.unpack_texts, records)), *columns, [SIZE] * 4)
-    assert found == [True, True, False, False]

@@ -6,7 +6,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstmr.pipeline.features.geometry import quad_array, relations, relations_batch, repair_quad
+from lstmr.pipeline.features.geometry import quad_array, relations, repair_quad
 from lstmr.pipeline.records import Word
 
 SIZE = (200, 100)
@@ -111,13 +111,9 @@ def test_a_token_without_a_box_has_no_relations():
     assert np.array_equal(table[::2, ::2], relations(quads[::2], *SIZE))
 
 
-def test_a_batch_equals_its_images_one_by_one():
-    quads = [slanted(count, count) for count in (0, 80, 1, 0, 30, 50, 7, 0)]
-    sizes = [(200 + 10 * index, 100) for index in range(len(quads))]
-    tables = relations_batch([*quads, quad_array([Word("a")])], [*sizes, None])
-    assert tables.pop().tolist() == [[[0] * 11]]
-    for table, corners, size in zip(tables, quads, sizes, strict=True):
-        assert np.array_equal(table, relations(corners, *size))
+def test_a_concave_quad_is_measured_by_its_own_area():
+    dart = ((0, 0), (40, 0), (10, 10), (0, 40))  # 400 of the box's 1,600 pixels
+    assert relations([dart, box(0, 0, 40, 40)], *SIZE)[0, 1, 6:10] == pytest.approx([0, 0.25, 1, 0.25])
 
 
 def test_other_shapes_are_refused():
