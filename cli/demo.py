@@ -51,8 +51,7 @@ def demo(work: Path, pictures: int | None, device: str, as_json: bool) -> None:
 
     rows = _compare(predictions, files["test"])
     if as_json:
-        print_json({"synthetic": True, "scores": scores, "captions": rows, "report": str(page)})
-        return
+        return print_json({"synthetic": True, "scores": scores, "captions": rows, "report": str(page)})
     click.echo("\nPictures that the model did not train on:")
     shown = (
         [row["image"], row["sign"], row["caption"], "yes" if row["right"] else "no"] for row in rows[:SHOWN]

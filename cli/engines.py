@@ -27,8 +27,7 @@ def doctor(as_json: bool) -> None:
 
     engines, device, java = check_engines(), resolve_device("auto"), has_java()
     if as_json:
-        print_json({"engines": engines, "device": device, "java": java})
-        return
+        return print_json({"engines": engines, "device": device, "java": java})
     print_table(
         ["engine", "for", "installed", "note"],
         [
@@ -66,8 +65,7 @@ def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:
 
     rows = comparison.compare_ocr(work, truth)
     if as_json:
-        print_json(rows)
-        return
+        return print_json(rows)
     columns = COLUMNS if truth else COLUMNS[:-2]
     print_table(
         [heading for _, heading, _ in columns],

@@ -28,8 +28,7 @@ def export(work: Path, output: Path, variant: str, as_json: bool) -> None:
 
     result = export_mmf(Variant(work, variant), output)
     if as_json:
-        print_json(result)
-        return
+        return print_json(result)
     click.echo(f"Exported {counted(result['images'], 'image')}:")
     for path in filter(None, [*result["imdb"], result["object_features"], result["ocr_features"]]):
         click.echo(f"  {path}")

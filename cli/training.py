@@ -44,8 +44,7 @@ def train(work: Path, run: str, as_json: bool, **options: Any) -> None:
     if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
         return
     if as_json:
-        print_json(result)
-        return
+        return print_json(result)
     score = "" if result["CIDEr-D"] is None else f" (validation CIDEr-D {result['CIDEr-D']:.1f})"
     click.echo(f"{result['run']} holds the weights of epoch {result['epoch']}{score}.")
 
@@ -106,8 +105,7 @@ def ablate(work: Path, as_json: bool, **options: Any) -> None:
 
     result = ablation.ablate(work, **options)
     if as_json:
-        print_json(result)
-        return
+        return print_json(result)
 
     def cell(score: dict[str, Any] | None) -> str | None:
         if score is None:

@@ -49,22 +49,17 @@ class Run:
                 preset, _, model = str(source).partition(":")
                 settings = load_settings(preset, [f"model={model}"] if model else [])
                 family = find_family(family_of(preset)).load(settings, Layout(), None)
-                return cls(
-                    None, {"preset": preset, "variant": DEFAULT_VARIANT, "held_out": []}, family, place
-                )
+                description: dict[str, Any] = {"preset": preset, "variant": DEFAULT_VARIANT, "held_out": []}
+                return cls(None, description, family, place)
             description = read_description(folder)
             if not (folder / WEIGHTS).exists():
-                raise InputError(
-                    f"{folder} has no weights yet. Finish its training with `lstmr train --resume`."
-                )
+                raise InputError(f"{folder} has no weights yet. Finish it with `lstmr train --resume`.")
             with intact(folder):
                 kind = find_family(description["family"])
                 settings = kind.Settings.parse(description["settings"], folder / DESCRIPTION)
-                run = cls(
-                    folder, description, kind.load(settings, Layout(**description["layout"]), folder), place
-                )
-                weights = read_tensors(folder / WEIGHTS)[0]
-                run.network.load_state_dict(_frozen(run.network) | weights)
+                family = kind.load(settings, Layout(**description["layout"]), folder)
+                run = cls(folder, description, family, place)
+                run.network.load_state_dict(_frozen(run.network) | read_tensors(folder / WEIGHTS)[0])
         return run
 
     def autocast(self) -> torch.autocast:

@@ -65,15 +65,13 @@ class ExampleBuilder:
         self.settings, self.lexicon = settings, lexicon
         self.paper_relations = settings.geometry and layout.boxes
         self.rich_geometry = self.paper_relations and settings.rich_geometry
+        geometry = extra.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
         self.sizes = Sizes(
             objects=layout.object_dim if settings.max_objects else 0,
             appearance=layout.appearance_dim,
             fasttext=layout.fasttext_dim,
             boxes=8 * layout.boxes,
-            relations=(
-                extra.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
-            )
-            + extra.ORDER_RELATIONS * settings.token_order,
+            relations=geometry + extra.ORDER_RELATIONS * settings.token_order,
             token_features=extra.GEOMETRY_FEATURES * self.rich_geometry
             + extra.ORDER_FEATURES * settings.token_order
             + (extra.SPELLING_FEATURES + COUNT_FEATURES) * settings.lexicon,

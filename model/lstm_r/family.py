@@ -53,9 +53,8 @@ class LstmR(Family):
         def counted(item: Item) -> tuple[Mentions, list[str]]:
             tokens = (spelling(word.text) for word in variant.words(item))
             regions = variant.regions(item) if settings.max_objects else None
-            return Mentions.of(tokens, captions_of(variant, item, settings)), (
-                regions and regions.labels
-            ) or []
+            labels = (regions and regions.labels) or []
+            return Mentions.of(tokens, captions_of(variant, item, settings)), labels
 
         def captions() -> Iterator[list[list[CaptionWord]]]:
             return (captions_of(variant, item, settings) for item in items)
@@ -77,11 +76,9 @@ class LstmR(Family):
         write_json(folder / LEXICON, asdict(self.lexicon))
 
     def build_network(self) -> Network:
-        settings = self.settings
-        plus = (
-            self.sizes.token_features or settings.readout or settings.copy_once or settings.loss == "softmax"
-        )
-        return (PlusNetwork if plus else Network)(settings, self.sizes)
+        own = self.settings
+        plus = self.sizes.token_features or own.readout or own.copy_once or own.loss == "softmax"
+        return (PlusNetwork if plus else Network)(own, self.sizes)
 
     def initialise(self, network: nn.Module, variant: Variant, items: Sequence[Item]) -> None:
         if isinstance(network.whitening, Whitening):
@@ -104,9 +101,8 @@ class LstmR(Family):
                 for own in captions
             ]
         features = collate_features([example for example, _ in examples])
-        return Batch(
-            features, collate_targets(captions, features, self.sizes.words, self.settings.token_order)
-        )
+        targets = collate_targets(captions, features, self.sizes.words, self.settings.token_order)
+        return Batch(features, targets)
 
     def losses(self, network: nn.Module, batch: Batch) -> Tensor:
         loss = softmax_loss if self.settings.loss == "softmax" else multi_label_loss
@@ -116,23 +112,20 @@ class LstmR(Family):
         images = [unpack_features(sample.records, sample.size, self.layout) for sample in samples]
         return [
             Sentence(list(words), spell(words, image.texts), written(words, image.texts))
-            for image, words in zip(images, self.decode_features(network, images, greedy), strict=True)
+            for image, words in zip(images, self.decode_words(network, images, greedy), strict=True)
         ]
 
-    def decode_features(
-        self, network: Network, images: Sequence[Features], greedy: bool
-    ) -> Iterator[Caption]:
+    def decode_words(self, network: Network, images: Sequence[Features], greedy: bool) -> Iterator[Caption]:
         index, device = self.lexicon.vocabulary.index, network.ocr_unknown.device
         fair = 0 if greedy else self.settings.consensus
         width = fair + math.ceil(fair * CANDIDATES) or 1
         size = max(DECODING_ROWS[device.type] // width, 1)
         for batch in (images[start : start + size] for start in range(0, len(images), size)):
             features = to_device(collate_features(list(map(self.build_example, batch))), device)
-            rows = (
-                decoding.sample(network, features, index, fair, width - fair)
-                if fair
-                else decoding.greedy(network, features, index)
-            )
+            if fair:
+                rows = decoding.sample(network, features, index, fair, width - fair)
+            else:
+                rows = decoding.greedy(network, features, index)
             for number, image in enumerate(batch):
                 own = [self._words(row, image.texts) for row in rows[number * width : (number + 1) * width]]
                 yield self._consensus.choose(own[fair:], own[:fair]) if fair else own[0]

@@ -12,7 +12,6 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from lstmr import __version__
 from lstmr.manifests.errors import counted
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.model.report import charts
@@ -23,6 +22,7 @@ from lstmr.pipeline.files import replacing
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item, Point
+from lstmr.version import __version__
 
 GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
 

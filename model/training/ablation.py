@@ -4,6 +4,7 @@ import json
 import logging
 import statistics
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,14 +64,12 @@ def ablate(
     variants = {name: Variant(work, name) for name in {kinds[None], *names.values()} if name}
     images = len(divide(variants[kinds[None] or DEFAULT_VARIANT].items, 0)[0])
     preset = preset or plan.presets[images >= SMALL_DATA_SET]
-    changes = {
-        row.name: [*overrides, *(f"{key}={value}" for key, value in row.set.items())] for row in plan.rows
-    }
-    # Mistakes show before anything is trained.
-    settings = {
-        name: load_settings(preset, own, f"{table}, row {name}, with --set") for name, own in changes.items()
+    settings = {  # Mistakes show before anything is trained.
+        row.name: load_settings(preset, [*overrides, *_as_overrides(row.set)], f"{table}, row {row.name}")
+        for row in plan.rows
     }
     family = find_family(family_of(preset))
+    go_on = partial(train, work, preset=preset, resume=True, device=device)
 
     results, first_with = [], dict[str, str]()
     for row in plan.rows:
@@ -79,36 +78,27 @@ def ablate(
             notes.append("not run: it needs a variant with another OCR engine (`lstmr prepare --variant`).")
         else:
             variant = variants[name]
-            if (
-                row.ocr == "fused"
-                and name == kinds["first"]
-                and len(read_manifest(work).variants[name].ocr) == 1
-            ):
+            if row.ocr == "fused" and len(read_manifest(work).variants[name].ocr) == 1:
                 notes.append("on one OCR engine, as no variant has several.")
             own = _for_data(settings[row.name], variant)
             key = hash_value([preset, own, name])[:10]
             if first_with.setdefault(key, row.name) != row.name:
                 notes.append(f'With this data it is the same as "{first_with[key]}".')
             variant.require(stages := family.stages(settings[row.name]), device)
-            origin, chosen = provenance(variant, stages), [f"{key}={value}" for key, value in own.items()]
+            origin = provenance(variant, stages)
             for seed in range(seeds):
                 log.info(f"Row {row.name}, seed {seed}:")
                 runs.append(run := _run_name(work, key, origin, seed))
-                train(
-                    work,
-                    run,
-                    variant=name,
-                    preset=preset,
-                    overrides=chosen,
-                    seed=seed,
-                    resume=True,
-                    device=device,
-                )
+                go_on(run, variant=name, overrides=_as_overrides(own), seed=seed)
                 scores.append(_score(run_folder(work, run), variant, split, device))
         summary = {metric: _summarise([each[metric] for each in scores]) for metric in METRICS}
         about = {"name": row.name, "variant": name, "runs": runs, "paper": row.paper}
         results.append(about | summary | {"note": " ".join(notes) or None})
     return {"preset": preset, "split": split, "seeds": seeds, "rows": results}
+
+
+def _as_overrides(values: dict[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in values.items()]
 
 
 def _read_table(name: str, wanted: Sequence[str]) -> Table:
