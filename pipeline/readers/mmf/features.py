@@ -155,7 +155,8 @@ class _Features:
             import lmdb
         except ModuleNotFoundError:
             raise InputError(
-                f"{self.path} is an LMDB, and Python finds no lmdb. Get it with: pip install lmdb"
+                f"{self.path} is an LMDB, and Python finds no lmdb. "
+                'Get it with: pip install ".[lmdb]"  # in a clone of lstmr'
             ) from None
 
         try:

@@ -83,7 +83,7 @@ def test_the_digest_follows_the_image_s_own_files(tmp_path):
 def test_an_lmdb_without_its_package_says_what_to_install(tmp_path, monkeypatch):
     write_lmdb(tmp_path / "f", "train/a", {})
     monkeypatch.setitem(sys.modules, "lmdb", None)
-    with pytest.raises(InputError, match=r"f is an LMDB.*pip install lmdb"):
+    with pytest.raises(InputError, match=r'f is an LMDB.*pip install "\.\[lmdb\]"'):
         opened(tmp_path).appearance(ITEM, [], (100, 100))
 
 
