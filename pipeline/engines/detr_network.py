@@ -1,8 +1,11 @@
 """DETR in PyTorch: run as it is on a GPU, or converted to OpenVINO so that CPU workers need no PyTorch."""
 
+import logging
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +13,14 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
+from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
 from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.files import publish
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
+BATCH_NORM_EPSILON = 1e-5  # DetrFrozenBatchNorm2d has no attribute for it.
 STRIDE = 32  # The backbone's. `support.fit` makes a picture's sides multiples of it.
 
 
@@ -79,7 +85,7 @@ def convert(folder: Path, target: Path, int8: bool) -> None:
 
     from lstmr.pipeline.engines.int8 import quantise
 
-    with tempfile.TemporaryDirectory(dir=target.parent) as name:
+    with tempfile.TemporaryDirectory(dir=target.parent) as name, _quietly():
         exported, written = Path(name) / "detr.onnx", Path(name) / target.name
         _export(Network(folder), exported)
         model = openvino.convert_model(exported, input=[1, -1, -1, 3])
@@ -90,14 +96,48 @@ def convert(folder: Path, target: Path, int8: bool) -> None:
         publish(written, target)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Some releases of the exporter and of OpenVINO log warnings, even tracebacks, when all is well."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
 def _export(network: Network, target: Path) -> None:
     """By way of ONNX: OpenVINO cannot read DETR's torch.export program with free height and width."""
-    # The fused attention is exported with a search for NaN, which slows every picture down.
-    network.detr.set_attn_implementation("eager")
+    _fold_batch_norms(network)
+    _simplify_attention(network.detr)
     example = torch.zeros((1, 2 * STRIDE, 3 * STRIDE, 3), dtype=torch.uint8)
     sides = {1: STRIDE * torch.export.Dim("rows"), 2: STRIDE * torch.export.Dim("columns")}
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with torch.no_grad():
         program = torch.export.export(
             network, (example,), dynamic_shapes=[sides], prefer_deferred_runtime_asserts_over_guards=True
         )
         torch.onnx.export(program, f=target, optimize=False, verbose=False)  # OpenVINO optimises it.
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """OpenVINO would fold them too, but they are half of the operations that the slow export has to trace."""
+    for parent in list(network.modules()):
+        for (_, layer), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
+                statistics = norm.running_mean, norm.running_var, BATCH_NORM_EPSILON
+                layer.weight, layer.bias = fuse_conv_bn_weights(
+                    layer.weight, layer.bias, *statistics, norm.weight, norm.bias
+                )
+                setattr(parent, name, nn.Identity())
+
+
+def _simplify_attention(detr: transformers.DetrForObjectDetection) -> None:
+    """Leave out work that changes nothing here, where no picture is padded."""
+    detr.set_attn_implementation("eager")  # The fused attention is exported with a search for NaN.
+    for name, module in detr.named_modules():
+        if name.endswith((".self_attn", ".encoder_attn")):
+            module.register_forward_pre_hook(
+                lambda _, given, named: (given, named | {"attention_mask": None}), with_kwargs=True
+            )

@@ -1,7 +1,9 @@
 import pickle
+from collections import Counter
 from copy import copy
 
 import numpy as np
+import openvino
 import pytest
 import torch
 from PIL import Image
@@ -36,6 +38,11 @@ def exact(weights):
     return engine
 
 
+@pytest.fixture(scope="module")
+def in_pytorch(exact):
+    return on_device(exact._folder, "cpu")
+
+
 @pytest.mark.parametrize(
     ("device", "tolerance"),
     [
@@ -56,6 +63,20 @@ def test_batches_in_pytorch_agree_with_openvino(device, tolerance, exact):
         assert np.linalg.norm(appearance - expected_appearance) < tolerance * np.linalg.norm(appearance)
         np.testing.assert_allclose(found.scores, expected.scores, atol=tolerance)
         assert np.abs(found.boxes - expected.boxes[0]).max(axis=1).min() < 100 * tolerance
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (32, 768), (768, 32)])
+def test_the_conversion_holds_for_a_side_of_one_cell(shape, exact, in_pytorch):
+    batch = np.array([sign(["Exit"])[0].resize(shape)])
+    for found, expected in zip(exact._network(batch)[0], in_pytorch(batch)[0], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_the_graph_has_8_bit_inner_convolutions_and_no_attention_mask(loaded):
+    operations = openvino.Core().read_model(loaded("detr")._converted).get_ordered_ops()
+    weights = [each.input_value(1).get_node() for each in operations if each.get_type_name() == "Convolution"]
+    assert Counter(each.get_type_name() for each in weights) == {"Multiply": 52, "Constant": 2}
+    assert not {"Select", "IsNaN"} & {each.get_type_name() for each in operations}
 
 
 def test_it_finds_what_transformers_own_pipeline_finds(shared, exact):
