@@ -47,7 +47,7 @@ class PaddleOcr(OcrEngine):
         min_confidence: float = Field(0.5, ge=0, le=1)
 
     def missing(self) -> str | None:
-        return lacking(["paddleocr", "onnxruntime"], 'pip install ".[paddle]"  # in a clone of lstmr')
+        return lacking(["paddleocr", "onnxruntime"], 'pip install ".[paddle]" (in a clone of lstmr)')
 
     def recipe(self) -> dict[str, Any]:
         weights = {

@@ -156,7 +156,7 @@ class _Features:
         except ModuleNotFoundError:
             raise InputError(
                 f"{self.path} is an LMDB, and Python finds no lmdb. "
-                'Get it with: pip install ".[lmdb]"  # in a clone of lstmr'
+                'Get it with: pip install ".[lmdb]" (in a clone of lstmr)'
             ) from None
 
         try:
