@@ -84,7 +84,7 @@ def test_an_lmdb_without_its_package_says_what_to_install(tmp_path, monkeypatch)
     write_lmdb(tmp_path / "f", "train/a", {})
     monkeypatch.setitem(sys.modules, "lmdb", None)
     with pytest.raises(InputError, match=r'f is an LMDB.*pip install "\.\[lmdb\]"'):
-        opened(tmp_path).appearance(ITEM, [], (100, 100))
+        opened(tmp_path).regions(ITEM)
 
 
 @pytest.mark.parametrize("write", [write_folder, write_lmdb])
