@@ -6,12 +6,20 @@ from pathlib import Path
 
 import click
 
-from lstmr.cli.common import device_option, json_option, print_json
+from lstmr.cli.common import device_option, echo, json_option, may_exist, print_json
+
+
+def _existing(
+    _context: click.Context, _argument: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...]:
+    if wrong := [value for value in values if not may_exist(value)]:
+        raise click.BadParameter(f"{wrong[0]} does not exist.")
+    return values
 
 
 @click.command()
 @click.argument("run", type=click.Path(path_type=Path))
-@click.argument("images", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("images", nargs=-1, required=True, callback=_existing)
 @click.option(
     "--ocr", multiple=True, metavar="ENGINE", help="Use this OCR, such as file:PATH, not the run's."
 )
@@ -26,7 +34,7 @@ from lstmr.cli.common import device_option, json_option, print_json
 @json_option
 def caption(
     run: Path,
-    images: tuple[Path, ...],
+    images: tuple[str, ...],
     ocr: tuple[str, ...],
     label: tuple[str, ...],
     plain: bool,
@@ -34,8 +42,9 @@ def caption(
     device: str,
     as_json: bool,
 ) -> None:
-    """Caption images, or folders of them, with a trained run."""
+    """Caption images, or folders, archives or URLs of them, with a trained run."""
     import lstmr
+    from lstmr.pipeline.files import fitting_name, naming
 
     errors: list[lstmr.InputError] = []
     captioner = lstmr.Captioner.load(run, device=device, ocr=ocr)
@@ -46,10 +55,10 @@ def caption(
         )
     else:
         for each in captions:
-            click.echo(f"{each.image}: {each.caption}")
+            echo(f"{each.image}: {each.caption}")
             for word in (word for word in each.words if word.source == "ocr"):
                 corners = " ".join(f"{x:.0f},{y:.0f}" for x, y in word.quad or ())
-                click.echo(f"  copied {word.text}" + (f" from {corners}" if corners else ""))
+                echo(f"  copied {word.text}" + (f" from {corners}" if corners else ""))
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
         taken: set[str] = set()
@@ -58,8 +67,10 @@ def caption(
             stem = f"{stem}.{number}" if stem in taken else stem
             taken.add(stem)
             # A suffix of its own, so that plotting into the images' folder replaces none of them.
-            each.plot().save(plot / f"{stem}.plot.png")
+            path = plot / f"{fitting_name(stem, len('.plot.png'))}.plot.png"
+            with naming(path):
+                each.plot().save(path)
     for error in errors:
-        click.echo(f"Error: {error}", err=True)
+        echo(f"Error: {error}", err=True)
     if errors:
         sys.exit(1 if captions else 2)

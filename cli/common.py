@@ -1,10 +1,13 @@
 """Options and printing that several commands share."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 work_argument = click.argument("work", type=click.Path(exists=True, file_okay=False, path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
@@ -14,6 +17,21 @@ variant_option = click.option(
 device_option = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
 )
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that a terminal does not obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def echo(text: object, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def may_exist(location: str) -> bool:
+    """False for a local path that is wrong. The readers check URLs, ranges and the insides of archives."""
+    path = Path(location).expanduser()
+    return "://" in location or "{" in location or path.exists() or any(map(Path.is_file, path.parents))
 
 
 def print_json(value: object) -> None:
@@ -27,6 +45,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        table.add_row(*("–" if cell is None else str(cell) for cell in row))
+        table.add_row(*("–" if cell is None else printable(cell) for cell in row))
     # Cells hold users' text, which must not be read as markup.
     Console(markup=False, emoji=False, highlight=False).print(table)

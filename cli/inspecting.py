@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from lstmr.cli.common import json_option, print_json, print_table, variant_option, work_argument
+from lstmr.cli.common import echo, json_option, print_json, print_table, variant_option, work_argument
 from lstmr.manifests.errors import counted
 
 
@@ -47,19 +47,22 @@ def show(work: Path, image_id: str, variant: str, plot: Path | None, as_json: bo
     item = prepared.item(image_id)
     if plot:
         from lstmr.model.report import plot as plots
+        from lstmr.pipeline.files import naming
 
         if plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".pdf"):
             raise click.BadParameter("name a .png, .jpg, .webp or .pdf file.", param_hint="--plot")
         plot.parent.mkdir(parents=True, exist_ok=True)
-        plots.plot(
+        picture = plots.plot(
             prepared.picture(item), prepared.size(item), prepared.words(item), prepared.regions(item)
-        ).save(plot)
+        )
+        with naming(plot):
+            picture.save(plot)
     view = prepared.view(item)
     if as_json:
         return print_json(view.values)
     for block in view.text:
         if isinstance(block, str):
-            click.echo(block)
+            echo(block)
         else:
             print_table(block[0], ([_cell(value) for value in row] for row in block[1:]))
 
@@ -86,7 +89,7 @@ def verify(work: Path, variant: str, as_json: bool) -> None:
         failed = f" {len(report['failed'])} failed images are not in it." if report["failed"] else ""
         click.echo(f"Intact. Digest: {report['digest']}.{failed}")
     if not report["ok"]:
-        click.echo("\n".join([*report["problems"], f"To repair: {repair_command(work, variant)}"]), err=True)
+        echo("\n".join([*report["problems"], f"To repair: {repair_command(work, variant)}"]), err=True)
         sys.exit(1)
 
 

@@ -1,6 +1,7 @@
 """The `lstmr` command: finds subcommands, and turns users' mistakes into messages."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -8,7 +9,8 @@ from typing import Any
 
 import click
 
-from lstmr.manifests.errors import LstmrError, suggest
+from lstmr.cli.common import echo
+from lstmr.manifests.errors import LstmrError, explain, suggest
 from lstmr.version import __version__
 
 # In the order of the help page. Each module defines a command of that name.
@@ -33,6 +35,11 @@ MODULES = {
 
 
 class Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal need not know every letter.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -47,7 +54,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of a pipe has gone.
         except (LstmrError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            echo(f"Error: {explain(error)}", err=True)
             wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
             sys.exit(getattr(error, "exit_status", 2 if wrong_path else 1))
 
@@ -55,7 +62,7 @@ class Commands(click.Group):
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        echo(prefix + record.getMessage(), err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -9,7 +9,9 @@ import click
 
 from lstmr.cli.common import (
     device_option,
+    echo,
     json_option,
+    may_exist,
     print_json,
     print_table,
     variant_option,
@@ -31,17 +33,16 @@ objects_option = click.option(
 
 def _by_split(
     _context: click.Context, _option: click.Parameter, values: tuple[str, ...]
-) -> dict[str, list[Path]]:
-    paths: dict[str, list[Path]] = {}
+) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
     for value in values:
-        split, equals, rest = value.partition("=")
-        if not equals or Path(value).exists():
-            split, rest = "all", value
-        path = Path(rest).expanduser()
-        if not split or not rest or not path.exists():
-            raise click.BadParameter(
-                f"{path} does not exist." if split and rest else f"{value} is not SPLIT=PATH."
-            )
+        split, equals, path = value.partition("=")
+        if not equals or "://" in split or Path(value).exists():
+            split, path = "all", value
+        if not split or not path:
+            raise click.BadParameter(f"{value} is not SPLIT=PATH.")
+        if not may_exist(path):
+            raise click.BadParameter(f"{path} does not exist.")
         paths.setdefault(split, []).append(path)
     return paths
 
@@ -52,7 +53,11 @@ def _by_split(
     "--captions", multiple=True, callback=_by_split, metavar="SPLIT=FILE", help="Once for each split."
 )
 @click.option(
-    "--images", multiple=True, callback=_by_split, metavar="[SPLIT=]DIR", help="A folder of images."
+    "--images",
+    multiple=True,
+    callback=_by_split,
+    metavar="[SPLIT=]DIR",
+    help="A folder of images or of shards, a tar, zip or Parquet file, or the URL of one.",
 )
 @ocr_option
 @objects_option
@@ -78,7 +83,7 @@ def init(work: Path, as_json: bool, **choices: Any) -> None:
         print_json({"manifest": str(work / works.MANIFEST), "splits": splits})
     else:
         sizes = ", ".join(counted(count, f"{split} image") for split, count in splits.items())
-        click.echo(f"Wrote {work / works.MANIFEST} ({sizes}). Next: lstmr prepare {work}")
+        echo(f"Wrote {work / works.MANIFEST} ({sizes}). Next: lstmr prepare {work}")
 
 
 @click.command()
@@ -120,7 +125,7 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
             f"{len(failed):,} of {counted(report['images'], 'image')} failed; a rerun tries again:", err=True
         )
         for failure in failed[:FAILURES_SHOWN]:
-            click.echo(f"  {failure['image_id']}: {failure['reason']}", err=True)
+            echo(f"  {failure['image_id']}: {failure['reason']}", err=True)
         if len(failed) > FAILURES_SHOWN:
             click.echo("  `lstmr status WORK --json` lists them all.", err=True)
         sys.exit(1)

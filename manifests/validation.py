@@ -9,6 +9,8 @@ from ruamel.yaml import YAML, YAMLError
 
 from lstmr.manifests.errors import InputError, suggest
 
+MAX_DEPTH = 30
+
 
 class Strict(BaseModel):
     """A model that refuses unknown keys and suggests the right one."""
@@ -41,9 +43,29 @@ class Strict(BaseModel):
             raise InputError("\n".join(lines)) from None
 
 
+def dates_as_text(constructor: Any) -> Any:
+    """YAML 1.2 has no dates, and a folder may well be named 2024-01-31."""
+    own: Any = type(constructor.__name__, (constructor,), {})
+    own.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    return own
+
+
 def read_yaml(path: Path) -> Any:
     """YAML 1.2: a repeated key is an error, and `no` and `off` are words."""
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = dates_as_text(reader.Constructor)
+    too_deep = InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.")
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
-    except YAMLError as error:
+        level = [data := reader.load(path.read_bytes())]
+    except RecursionError:
+        raise too_deep from None
+    except (YAMLError, ValueError, TypeError, KeyError) as error:  # The last three come from tagged values.
         raise InputError(f"{path} is not valid YAML: {error}") from None
+    for _ in range(MAX_DEPTH):  # Each container once per level, as an alias may refer to itself.
+        containers = {id(each): each for each in level if isinstance(each, dict | list)}.values()
+        level = [
+            value for each in containers for value in (each.values() if isinstance(each, dict) else each)
+        ]
+    if level:
+        raise too_deep
+    return data

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Literal, Self, overload
 
@@ -15,7 +15,7 @@ from lstmr.model.writing import Sentence
 from lstmr.pipeline.execution.extract import Extractor
 from lstmr.pipeline.execution.tasks import GPU_BATCH
 from lstmr.pipeline.features.codec import unpack_regions, unpack_words
-from lstmr.pipeline.readers.folders import walk
+from lstmr.pipeline.readers.folders import Listed, holds_images, images_at
 from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.names import without_image_suffix
 from lstmr.pipeline.records import Quad, Regions, Word
@@ -38,7 +38,7 @@ class Caption:
     caption: str
     words: list[CaptionedWord]
     tokens: list[Word] = field(repr=False)  # All that the OCR read.
-    _source: Path | Image = field(repr=False, compare=False)
+    _source: Listed | Image = field(repr=False, compare=False)
     _regions: Regions | None = field(repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class Caption:
         """The image with its tokens, its confident objects and the order of copying."""
         from lstmr.model.report.plot import plot
 
-        picture = upright(self._source) if isinstance(self._source, Image) else open_image(self._source)
+        picture = _picture(self._source)
         path = [word.quad for word in self.words if word.quad]
         return plot(picture, picture.size, self.tokens, self._regions, path, self.caption)
 
@@ -84,14 +84,16 @@ class Captioner:
         as_scored: bool = False,
         on_error: Callable[[InputError], None] | None = None,
     ) -> Caption | list[Caption]:
-        """Caption one image, or a list of images and folders.
+        """Caption one image, or a list of images, folders and archives, by path or URL.
 
         `labels` are class names, for a run that was trained on them. `as_scored` gives lower case and no
         full stop. An unreadable image raises InputError, or is passed to `on_error` and left out.
         """
         if isinstance(images, str | PathLike | Image):
-            if not isinstance(images, Image) and Path(images).is_dir():
-                raise InputError(f"{images} is a folder. Pass it in a list to get a list of captions.")
+            if not isinstance(images, Image) and holds_images(fspath(images)):
+                raise InputError(
+                    f"{images} is a folder or an archive. Pass it in a list to get a list of captions."
+                )
             return self([images], labels=labels, as_scored=as_scored)[0]
         if self._extractor.takes_labels and not labels:
             log.warning(
@@ -104,12 +106,11 @@ class Captioner:
         files = self._extractor.read_ocr_files(ids) if ids else {}
         captions = []
         for start in range(0, len(sources), GPU_BATCH):
-            batch: list[tuple[Path | Image, Sample]] = []
+            batch: list[tuple[Listed | Image, Sample]] = []
             for number in range(start, min(start + GPU_BATCH, len(sources))):
                 try:
-                    batch.append(
-                        (sources[number], self._extractor.sample(sources[number], ids[number], labels, files))
-                    )
+                    sample = self._extractor.sample(_picture(sources[number]), ids[number], labels, files)
+                    batch.append((sources[number], sample))
                 except InputError as error:
                     if on_error is None:
                         raise
@@ -121,29 +122,26 @@ class Captioner:
         return captions
 
 
-def _expand(image: Source) -> list[Path | Image]:
-    if isinstance(image, Image):
-        return [image]
-    if not (path := Path(image)).is_dir():
-        return [path]
-    names = [name for name in walk(str(path)) if without_image_suffix(name) != name]
-    if not names:
-        raise InputError(f"There are no images in {path}.")
-    return [path / name for name in names]
+def _expand(image: Source) -> Sequence[Listed | Image]:
+    return [image] if isinstance(image, Image) else images_at(fspath(image))
 
 
-def _image_id(source: Path | Image, number: int) -> str:
+def _image_id(source: Listed | Image, number: int) -> str:
     """The name by which an OCR file would know the image."""
-    name = str(getattr(source, "filename", "") if isinstance(source, Image) else source)
+    name = str(getattr(source, "filename", "")) if isinstance(source, Image) else source.path
     return without_image_suffix(name) if name else f"image {number}"
 
 
-def _describe(source: Path | Image, sample: Sample, sentence: Sentence, as_scored: bool) -> Caption:
+def _picture(source: Listed | Image) -> Image:
+    return upright(source) if isinstance(source, Image) else open_image(source.path, offset=source.offset)
+
+
+def _describe(source: Listed | Image, sample: Sample, sentence: Sentence, as_scored: bool) -> Caption:
     tokens = unpack_words(sample.records["tokens"])
     regions = unpack_regions(sample.records["objects"]) if "objects" in sample.records else None
     spelt = [word.text for word in sentence.words] if as_scored else sentence.spelt
     return Caption(
-        None if isinstance(source, Image) else str(source),
+        None if isinstance(source, Image) else source.path,
         sentence.plain if as_scored else sentence.written,
         [
             CaptionedWord(text, "vocabulary", None)

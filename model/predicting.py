@@ -1,11 +1,12 @@
 """Captions for a prepared split."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from lstmr.model.run import Run
 from lstmr.model.writing import Sentence
-from lstmr.pipeline.files import write_json
+from lstmr.pipeline.files import writing_output
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import VALIDATION, Item
@@ -46,5 +47,6 @@ def write_predictions(
         {"image_id": item.id, "caption": sentence.written if as_written else sentence.plain}
         for item, sentence in zip(items, predict(run, variant, items, greedy=greedy), strict=True)
     ]
-    write_json(output, rows)
+    with writing_output(output) as temporary:
+        temporary.write_text(json.dumps(rows) + "\n")
     return len(rows)

@@ -100,7 +100,7 @@ def learnt_state(network: nn.Module) -> dict[str, Tensor]:
 def intact(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except (ValueError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The run {folder} cannot be read: {error}\nCopy it again, or train it anew."
         ) from None
@@ -128,7 +128,14 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = Non
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
-    with safe_open(path, "pt") as file:
-        header = json.loads(file.metadata()["lstmr"])
-        check_format(header["format"], FORMAT, path)
-        return {name: file.get_tensor(name) for name in file.keys()}, header["notes"]  # noqa: SIM118
+    path.open("rb").close()  # safetensors calls any file that it cannot open missing.
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["lstmr"])
+            check_format(header["format"], FORMAT, path)
+            return {name: file.get_tensor(name) for name in file.keys()}, header["notes"]  # noqa: SIM118
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read: it is cut short, damaged or not from lstmr ({error}).\n"
+            "Copy it again, or train anew."
+        ) from None

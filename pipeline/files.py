@@ -5,10 +5,12 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 TEMPORARY = ".tmp"
+MAX_NAME_BYTES = 255
 
 
 def temporary_path(folder: Path) -> Path:
@@ -32,14 +34,38 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, names no file or only a temporary one. This names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and (error.filename is None or str(error.filename).endswith(TEMPORARY)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to; it becomes `path` if the block succeeds."""
-    temporary = temporary_path(path.parent)
-    try:
-        yield temporary
-        publish(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with naming(path):
+        temporary = temporary_path(path.parent)
+        try:
+            yield temporary
+            publish(temporary, path)
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+@contextmanager
+def writing_output(path: Path) -> Iterator[Path]:
+    """`replacing` for a file that the user names: it writes through a link, and into a pipe or a device."""
+    if path.exists() and not path.is_file():
+        with naming(path):
+            yield path
+    else:
+        with replacing(Path(os.path.realpath(path)) if path.is_symlink() else path) as temporary:
+            yield temporary
 
 
 def write_json(path: Path, value: object, indent: int | None = None) -> None:
@@ -47,9 +73,22 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
         temporary.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
 
 
+def fitting_name(stem: str, room: int) -> str:
+    """The stem of a file's name, cut if that name with `room` more bytes would be too long for a disk."""
+    encoded, most = os.fsencode(stem), MAX_NAME_BYTES - room
+    if len(encoded) <= most:
+        return stem
+    return f"{encoded[: most - 17].decode(errors='ignore')}-{hash_bytes(encoded)[:16]}"
+
+
 def hash_file(path: Path | str) -> str:
     with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return hash_stream(file)
+
+
+def hash_stream(file: Any) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def hash_bytes(data: bytes | memoryview) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lstmr.pipeline.files import hash_file, write_json
+from lstmr.pipeline.files import hash_file, hash_value, write_json
 from lstmr.version import __version__
 
 
@@ -38,6 +38,11 @@ class Memo:
         self._changed = False
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
             self._facts = json.loads(self._file.read_bytes())[__version__]
+
+    @classmethod
+    def of_one(cls, work: Path, kind: str, location: str, options: object) -> "Memo":
+        """A memo of its own, for a large fact about one file."""
+        return cls(work, f"{kind}-{hash_value([location.removeprefix(f'{work}/'), options])[:12]}")
 
     def get(self, name: str, state: str) -> Any:
         """The fact noted under `name`, if it was noted in this `state`; else None."""

@@ -37,6 +37,7 @@ class Item(NamedTuple):
     labels: tuple[str, ...] = ()  # Class names.
     rotation: int = 0  # Degrees counter-clockwise that make the picture upright.
     also_in: tuple[str, ...] = ()  # Further splits, when one file was given for training and for them.
+    offset: int | None = None  # Where in its archive the image was, which spares a search for it.
 
     @property
     def splits(self) -> tuple[str, ...]:

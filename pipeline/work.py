@@ -15,9 +15,10 @@ from ruamel.yaml import YAML
 
 from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT, FORMAT, EngineSpec, Manifest
-from lstmr.manifests.validation import read_yaml
-from lstmr.pipeline.files import replacing
+from lstmr.manifests.validation import dates_as_text, read_yaml
+from lstmr.pipeline.files import writing_output
 from lstmr.pipeline.readers.dataset import read_dataset
+from lstmr.pipeline.readers.sources.stores import is_url
 from lstmr.pipeline.stages.choices import Engines
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ def init(
         if not _same_choices(read_manifest(work), manifest):
             raise InputError(f"{work / MANIFEST} exists and says otherwise. Edit it, or pass --overwrite.")
     else:
-        with replacing(work / MANIFEST) as temporary:
+        with writing_output(work / MANIFEST) as temporary:
             temporary.write_text(HEADER + _to_yaml(manifest), encoding="utf-8")
     splits = [split for item in items for split in item.splits]
     return {split: splits.count(split) for split in dict.fromkeys(splits)}
@@ -122,6 +123,7 @@ def _to_yaml(manifest: Manifest) -> str:
 
 def _editor() -> YAML:
     editor = YAML()
+    editor.Constructor = dates_as_text(editor.Constructor)
     editor.width, editor.preserve_quotes = 1000, True
     editor.representer.ignore_aliases = lambda *_: True
     editor.representer.add_representer(
@@ -141,6 +143,8 @@ def _short(spec: EngineSpec) -> object:
 
 def _stored(path: Path | str, work: Path) -> str:
     """Relative inside WORK and absolute outside it, so that WORK can move."""
+    if is_url(path):
+        return str(path)
     absolute = Path(path).expanduser().absolute()
     absolute = absolute.parent.resolve() / absolute.name if absolute.name != ".." else absolute.resolve()
     return str(absolute.relative_to(work) if absolute.is_relative_to(work) else absolute)
@@ -232,5 +236,5 @@ def save_variant(manifest: Manifest, work: Path, name: str) -> None:
     for source, spec in manifest.ocr.items():
         sources.setdefault(source, _short(spec))
     variants[name] = {"ocr": variant.ocr} | ({"objects": _short(variant.objects)} if variant.objects else {})
-    with replacing(work / MANIFEST) as temporary:
+    with writing_output(work / MANIFEST) as temporary:
         temporary.write_text(_dump(data), encoding="utf-8")

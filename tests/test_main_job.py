@@ -18,6 +18,7 @@ from lstmr.pipeline.features.codec import FEATURE_STAGES, unpack_features
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.signs import write_signs
 from lstmr.pipeline.work import read_manifest
+from tests.pipeline.readers.sources.packing import pack
 from tests.support import rosetta_row, run, run_json, tiny_work, write_rows, write_tiny_data
 
 QUICK = ["--preset", "paper-small", "--set", "epochs=2"]
@@ -86,7 +87,7 @@ def test_a_new_image_gets_the_features_that_the_shards_hold(job):
     variant = Variant(job[0] / "work")
     extractor = Extractor(job[0] / "work/runs/first", {name: {} for name in FEATURE_STAGES}, "cpu")
     item = variant.item(1)
-    extractor.compute([sample := extractor.sample(item.path, "new", (), {})])
+    extractor.compute([sample := extractor.sample(variant.picture(item), "new", (), {})])
     fresh, stored = unpack_features(sample.records, sample.size, variant.layout), variant.features(item)
     assert fresh.texts == stored.texts != []
     for name in ("quads", "phoc", "relations", "fasttext", "appearance"):
@@ -122,6 +123,17 @@ def test_paths_and_pillow_images_give_the_same_caption(job, captioner):
     assert (single.caption, single.tokens) == (from_pillow.caption, from_pillow.tokens)
     with pytest.raises(lstmr.InputError, match=r"cut\.jpg"):
         captioner(job[0] / "images/cut.jpg")
+
+
+def test_an_archive_is_captioned_like_its_images(job, captioner, tmp_path):
+    loose = captioner(path := job[0] / "images/val_0000.jpg")
+    (packed,) = captioner([pack(tmp_path / "0.tar", {"x/a.jpg": path.read_bytes()})])
+    assert (packed.image, packed.caption, packed.tokens) == (
+        f"{tmp_path}/0.tar/x/a.jpg",
+        loose.caption,
+        loose.tokens,
+    )
+    assert packed.plot().tobytes() == loose.plot().tobytes()
 
 
 def test_an_engine_that_has_changed_since_training_is_refused(job, tmp_path):

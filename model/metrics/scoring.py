@@ -15,8 +15,9 @@ from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.model.metrics import java
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.treebank import tokenise
-from lstmr.pipeline.readers.captions import MAX_CAPTION, read_captions
-from lstmr.pipeline.readers.text_files import as_id, as_text, read_json
+from lstmr.pipeline.readers.captions import read_captions
+from lstmr.pipeline.readers.text_files import read_json
+from lstmr.pipeline.readers.values import MAX_CAPTION, as_id, as_text
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "SPICE")
 

@@ -18,7 +18,7 @@ from lstmr.model.report import charts
 from lstmr.model.report.cards import make_card
 from lstmr.model.report.figures import shuffled, variant_figures
 from lstmr.model.report.runs import RunFigures, run_figures
-from lstmr.pipeline.files import replacing
+from lstmr.pipeline.files import writing_output
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item, Point
@@ -77,7 +77,7 @@ def write_report(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with replacing(output) as temporary:
+    with writing_output(output) as temporary:
         size = temporary.write_bytes(page.encode(errors="replace"))  # File names need not be Unicode.
     return {"output": str(output), "images": len(items), "shown": len(cards), "bytes": size}
 

@@ -4,47 +4,37 @@ import logging
 import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import Manifest
-from lstmr.pipeline.files import hash_bytes, hash_file, hash_value
-from lstmr.pipeline.memo import Memo, stamp, tree_stamps
+from lstmr.pipeline.files import hash_bytes, hash_value
+from lstmr.pipeline.memo import Memo, tree_stamps
 from lstmr.pipeline.progress import progress_bar
-from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.dataset import read_dataset
-from lstmr.pipeline.readers.images import image_size
+from lstmr.pipeline.readers.images import inspect_image
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
+from lstmr.pipeline.readers.sources import files, stores
 from lstmr.pipeline.records import Item, Size
 from lstmr.pipeline.stages.base import CAPTION_TEXT, CLASS_NAMES, FILE, IMAGE, MMF_FILES
 from lstmr.pipeline.stages.choices import Engines
 
 log = logging.getLogger(__name__)
 SAVE_EVERY_SECONDS = 20
+IMAGES_IN_FLIGHT = 256
 
 
 def _digest(*values: object) -> str:
     return hash_bytes(ascii(values).encode())
 
 
-def pixel_digest(item: Item) -> str:
-    return _digest(hash_file(str(item.path)), item.rotation)
-
-
-def read_items(manifest: Manifest, work: Path) -> list[Item]:
-    """`read_dataset`, without parsing again the files that have not changed."""
-
-    def parse(path: Path, *arguments: Any, **options: Any) -> list[Item]:
-        if not path.is_file():
-            return read_captions(path, *arguments, **options)
-        memo = Memo(work, f"captions-{hash_value([path.name, arguments, options])[:12]}")
-        rows = memo.recall(str(path), stamp(path), lambda: read_captions(path, *arguments, **options))
-        memo.save()
-        return list(map(Item.from_json, rows))
-
-    return read_dataset(manifest, work, parse=parse)
+def inspect_pixels(item: Item) -> tuple[str, int, int]:
+    """The digest of an item's picture, and its width and height."""
+    file_hash, size = inspect_image(str(item.path), item.rotation, item.offset)
+    return _digest(file_hash, item.rotation), *size
 
 
 class Catalog:
@@ -71,7 +61,7 @@ class Catalog:
 class ManifestCatalog(Catalog):
     def __init__(self, work: Path, manifest: Manifest, engines: Engines, inputs: Collection[str]) -> None:
         """`inputs` names what the stages read."""
-        items = read_items(manifest, work)
+        items = read_dataset(manifest, work, remember=True)
         sizes = [(item.width, item.height) if item.width and item.height else None for item in items]
         super().__init__(items, sizes, {})
         self.work = work
@@ -92,6 +82,9 @@ class ManifestCatalog(Catalog):
             CAPTION_TEXT: [_digest(str(item.id), item.captions) for item in self.items],
         }
         for name, digests in ocr_digests.items():
+            for row, image_id in enumerate(self._ids):
+                if image_id in digests and (error := digests[image_id][2]):
+                    self.failed.setdefault(row, error)
             self.columns[FILE + name] = [
                 _digest(image_id, digests[image_id][0] if image_id in digests else None, size)
                 for image_id, size in zip(self._ids, self.sizes, strict=True)
@@ -104,31 +97,37 @@ class ManifestCatalog(Catalog):
             self.fail(row, reason)
 
     def ocr_files(self, inputs: Collection[str]) -> dict[str, dict[str, OcrRecord]]:
-        return {source: self.ocr_records(source) for source in self._ocr_files if FILE + source in inputs}
+        records = {source: self.ocr_records(source) for source in self._ocr_files if FILE + source in inputs}
+        for source in records:  # They are the largest thing here, and a later stage seldom wants them.
+            del self._ocr_records[source]
+        return records
 
     def ocr_records(self, source: str) -> dict[str, OcrRecord]:
         if source not in self._ocr_records:
             self._ocr_records[source] = read_ocr_source(self._ocr_files[source], self._ids)
         return self._ocr_records[source]
 
-    def _ocr_digests(self, source: str) -> dict[str, tuple[str, Size | None]]:
+    def _ocr_digests(self, source: str) -> dict[str, tuple[str, Size | None, str]]:
+        """By image id: the digest of its record, the frame of its boxes, and what is wrong with it."""
         path = self._ocr_files[source]
         if not path.exists():
             raise InputError(f'{path} does not exist. Correct the OCR source "{source}".')
         memo = Memo(self.work, f"ocr-{source}")
         digests = memo.recall(
-            "records",
+            "digests",
             hash_value([tree_stamps(path), self._ids]),
-            lambda: {key: (record.digest, record.size) for key, record in self.ocr_records(source).items()},
+            lambda: {
+                key: (each.digest, each.size, each.error) for key, each in self.ocr_records(source).items()
+            },
         )
         memo.save()
         return digests
 
     def _mention_uncovered(self, sources: list[dict[str, Any]]) -> None:
         if uncovered := [each for each in self._ids if not any(each in source for source in sources)]:
-            files = " or ".join(map(str, self._ocr_files.values()))
+            paths = " or ".join(map(str, self._ocr_files.values()))
             log.warning(
-                f"There is no record in {files}, and so no token, for {len(uncovered):,} of "
+                f"There is no record in {paths}, and so no token, for {len(uncovered):,} of "
                 f"{counted(len(self._ids), 'image')} (the first is {uncovered[0]})."
             )
 
@@ -143,10 +142,11 @@ class ManifestCatalog(Catalog):
         memo = Memo(self.work, "images")
         facts: dict[int, Any] = {}
         unknown: list[tuple[int, str, str]] = []
+        archive_stamp = cache(stores.stamp)
         for row, item in enumerate(self.items):
             if item.path is not None:
                 try:
-                    state = f"{stamp(item.path)}:{item.rotation}"
+                    state = f"{files.stamp(item.path, archive_stamp)}:{item.rotation}"
                 except OSError as error:
                     self.failed[row] = f"{item.path}: {error.strerror}"
                     continue
@@ -170,21 +170,22 @@ class ManifestCatalog(Catalog):
         return {row: fact[0] for row, fact in facts.items()}
 
     def _inspect_all(self, unknown: list[tuple[int, str, str]], memo: Memo) -> dict[int, Any]:
-        def inspect(row: int, path: str, _state: str) -> tuple[str, int, int] | None:
+        def inspect(row: int) -> tuple[str, int, int] | None:
             try:
-                size = image_size(path, self.items[row].rotation)
-                return pixel_digest(self.items[row]), *size
-            except (InputError, OSError) as error:
+                return inspect_pixels(self.items[row])
+            except InputError as error:
                 self.failed[row] = str(error)
                 return None
 
         facts, saved = {}, time.monotonic()
+        # An archive is read from front to back, whatever the order of the captions.
+        unknown.sort(key=lambda job: (job[1].rpartition("/")[0], self.items[job[0]].offset or 0))
         pool = ThreadPoolExecutor(4)
+        batches = (unknown[at : at + IMAGES_IN_FLIGHT] for at in range(0, len(unknown), IMAGES_IN_FLIGHT))
+        results = (fact for batch in batches for fact in pool.map(inspect, [job[0] for job in batch]))
         try:
             with progress_bar("reading images", len(unknown)) as advance:
-                for (row, path, state), fact in zip(
-                    unknown, pool.map(lambda job: inspect(*job), unknown), strict=True
-                ):
+                for (row, path, state), fact in zip(unknown, results, strict=True):
                     if fact:
                         facts[row] = fact
                         memo.put(path, state, fact)
@@ -197,10 +198,10 @@ class ManifestCatalog(Catalog):
             memo.save()
         return facts
 
-    def _mmf_digests(self, files: MmfFeatures) -> Iterator[str | None]:
+    def _mmf_digests(self, features: MmfFeatures) -> Iterator[str | None]:
         for row, item in enumerate(self.items):
             try:
-                yield _digest(str(item.id), files.digest(item))
+                yield _digest(str(item.id), features.digest(item))
             except InputError as error:
                 self.failed[row] = str(error)
                 yield None

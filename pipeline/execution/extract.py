@@ -11,7 +11,6 @@ from PIL.Image import Image
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import DEFAULT_VARIANT, EngineSpec, Manifest
 from lstmr.pipeline.execution.planner import build_nodes
-from lstmr.pipeline.readers.images import open_image, upright
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
 from lstmr.pipeline.records import Item, Layout
 from lstmr.pipeline.stages.base import CLASS_NAMES, FILE, Sample, Wanted
@@ -62,13 +61,15 @@ class Extractor:
             log.warning(f"An OCR source of this run is left out: {reason}")
         return files
 
-    def sample(self, image: Path | Image, image_id: str, labels: Sequence[str], files: OcrFiles) -> Sample:
-        picture = upright(image) if isinstance(image, Image) else open_image(image)
+    def sample(self, picture: Image, image_id: str, labels: Sequence[str], files: OcrFiles) -> Sample:
+        """`picture` is upright and RGB, as `open_image` gives it."""
         records = {source: file[image_id] for source, file in files.items() if image_id in file}
         if self._only_files and not records:
             raise InputError(
                 f"{image_id} has no record in {' or '.join(map(str, self._files.values()))}. {_WAY_OUT}"
             )
+        if error := next((record.error for record in records.values() if record.error), None):
+            raise InputError(error)
         item = Item(Path(image_id).name, "", file=image_id, labels=tuple(labels))
         return Sample(item, picture.size, records, image=picture)
 

@@ -1,6 +1,6 @@
 """What some stages should hold of some images, set against what the store holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lstmr.manifests.schema import Manifest
@@ -58,8 +58,13 @@ class Inventory:
             if not vectors.path and (path := self.store.local_model()):
                 vectors.path, vectors.checksum = path, path.stem.rpartition("-")[2]
             self.catalog.columns[WORD_VECTORS] = [vectors.checksum] * len(self.catalog.items)
+        self.plan = Plan()  # The old one goes first, as each is large.
         self.plan = plan(list(self.nodes.values()), self.catalog.columns, self._indexes)
-        if any(map(self.is_untrained, self.phases)) and not self.lacking(Tokens.name) and not self.corpus():
+        if (
+            any(map(self.is_untrained, self.phases))
+            and not self.lacking(Tokens.name)
+            and not any(self.corpus())
+        ):
             self.phases = [phase for phase in self.phases if not self.is_untrained(phase)]
             self.nodes = build_nodes(self.stages)
             self.refresh()
@@ -68,13 +73,13 @@ class Inventory:
         """Whether its model is the word vectors, and they have yet to be trained on `corpus`."""
         return isinstance(phase[0].model, WordVectors) and not phase[0].model.path
 
-    def corpus(self) -> list[str]:
-        """The training split's captions and OCR text."""
-        texts = []
+    def corpus(self) -> Iterator[str]:
+        """The training split's captions and OCR text, as lines for FastText."""
         for item, tokens in zip(self.catalog.items, self.plan.found[Tokens.name], strict=True):
             if item.is_in(TRAINING):
-                texts += [*item.captions, " ".join(unpack_texts(tokens.read())) if tokens else ""]
-        return corpus_lines(texts)
+                yield from corpus_lines(
+                    [*item.captions, " ".join(unpack_texts(tokens.read())) if tokens else ""]
+                )
 
     def lacking(self, *names: str) -> set[int]:
         """The rows that lack one of these stages, or any stage. Failed images are left out."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.execution.catalog import Catalog, pixel_digest
+from lstmr.pipeline.execution.catalog import Catalog, inspect_pixels
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.preparation import Cluster, Preparation
 from lstmr.pipeline.stages.base import IMAGE, Stage
@@ -31,9 +31,9 @@ def complete(work: Path, variant: str, table: Table, stage: Stage, label: str, c
         for row in inventory.lacking():  # Other pixels must not be stored under the prepared ones' key.
             item = catalog.items[row]
             try:
-                if pixel_digest(item) != catalog.columns[IMAGE][row]:
+                if inspect_pixels(item)[0] != catalog.columns[IMAGE][row]:
                     catalog.fail(row, f"{item.path} has changed. Run: {repair_command(work, variant)}")
-            except (InputError, OSError) as error:
+            except InputError as error:
                 catalog.fail(row, str(error))
         inventory.refresh()
         Preparation(inventory, cluster).run()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from sys import intern
 from typing import Any
 
 from lstmr.pipeline.files import hash_value
@@ -56,7 +57,7 @@ def plan(nodes: Sequence[Node], columns: Columns, indexes: Mapping[str, Mapping[
     result = Plan()
     for node in nodes:
         inputs = zip(*(digests[name] for name in node.inputs), strict=True)
-        keys = result.keys[node.name] = [":".join(row) if all(row) else None for row in inputs]
+        keys = result.keys[node.name] = [intern(":".join(row)) if all(row) else None for row in inputs]
         found = result.found[node.name] = list(map(indexes[node.name].get, keys))
         digests[node.name] = [location.digest if location else None for location in found]
     return result

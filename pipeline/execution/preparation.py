@@ -1,7 +1,8 @@
 """Computing what an inventory lacks, phase by phase."""
 
+import json
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,9 +10,11 @@ from lstmr.manifests.errors import LstmrError, counted
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.tasks import Task
-from lstmr.pipeline.features.word_vectors import train_local_model
-from lstmr.pipeline.files import TEMPORARY
+from lstmr.pipeline.features.word_vectors import corpus_sample, train_local_model
+from lstmr.pipeline.files import TEMPORARY, write_json
 from lstmr.pipeline.progress import progress_bar
+from lstmr.pipeline.readers.sources.files import local_file
+from lstmr.pipeline.records import TRAINING
 from lstmr.pipeline.stages.registry import Phase, kind
 from lstmr.pipeline.store.folders import MODEL_FOLDER
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from lstmr.pipeline.execution.runner import Runner
 
 log = logging.getLogger(__name__)
+UNSEEN = "unseen.json"  # Beside the FastText model: the training images that had failed when it was made.
 
 
 class Cluster(NamedTuple):
@@ -49,7 +53,7 @@ class Preparation:
         if self.scheduler:
             readable = (item.path for row, item in enumerate(catalog.items) if row not in catalog.failed)
             image = next(readable, None) if any(phase[0].slow for phase in self.inventory.phases) else None
-            pool = cluster.remote_pool(self.scheduler, self.inventory.work, image)
+            pool = cluster.remote_pool(self.scheduler, self.inventory.work, image and local_file(image))
         else:
             pool = cluster.local_pool(
                 self.workers or min(cluster.default_workers(self.device), len(catalog.items))
@@ -67,6 +71,7 @@ class Preparation:
                 if phase in self.inventory.phases:
                     for name, rows in self._run_phase(phase).items():
                         computed.setdefault(kind(name), set()).update(rows)
+        self._mention_unseen()
         return {stage: len(rows) for stage, rows in computed.items()}
 
     def _recover(self) -> None:
@@ -82,8 +87,17 @@ class Preparation:
     def _train_word_vectors(self) -> None:
         from distributed import KilledWorker
 
-        corpus = self.inventory.corpus()
+        corpus = corpus_sample(self.inventory.corpus())
         log.info(f"Training FastText on {counted(len(corpus), 'line')} of captions and OCR text.")
+        note = self.store.root / MODEL_FOLDER / UNSEEN
+        note.unlink(missing_ok=True)
+        if unseen := self._training_ids(failed=True):
+            write_json(note, {"format": 1, "images": unseen})
+            log.warning(
+                f"FastText is trained without the OCR text of {counted(len(unseen), 'training image')} "
+                "that failed, and is kept when they arrive. "
+                f"To renew it then, delete {note.parent} and prepare again."
+            )
         try:
             self.runner.call(train_local_model, corpus, self.store.root / MODEL_FOLDER)
         except KilledWorker:
@@ -91,6 +105,27 @@ class Preparation:
                 "The worker that trains FastText keeps dying, perhaps for want of memory."
             ) from None
         self.inventory.refresh()
+
+    def _training_ids(self, failed: bool) -> list[str]:
+        catalog = self.inventory.catalog
+        rows = enumerate(catalog.items)
+        return [
+            str(item.id) for row, item in rows if item.is_in(TRAINING) and (row in catalog.failed) == failed
+        ]
+
+    def _mention_unseen(self) -> None:
+        note, vectors = self.store.root / MODEL_FOLDER / UNSEEN, self.inventory.word_vectors
+        if not vectors or vectors.pretrained:
+            return
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            if arrived := set(json.loads(note.read_bytes())["images"]) & set(
+                self._training_ids(failed=False)
+            ):
+                log.warning(
+                    f"FastText was trained while {counted(len(arrived), 'training image')} could not be "
+                    f"read, and is the poorer for it. To renew it, delete {note.parent} and prepare again; "
+                    f"to keep it, delete {UNSEEN} there. Runs have their own copy."
+                )
 
     def _run_phase(self, phase: Phase) -> dict[str, list[int]]:
         inventory = self.inventory

@@ -50,6 +50,7 @@ class Runner:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._news = threading.Event()
+        self._chosen: str | None = None
         pool.size()  # Starts or checks the workers before any work.
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -62,7 +63,7 @@ class Runner:
     def run(self, task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
         workers, one_process = max(1, self._pool.size()), task.phase[0].one_process
-        queue = deque([task.rows]) if one_process else _chunks(task.rows, task.phase[0].slow, workers)
+        queue = _chunks(task.rows, task.phase[0].slow, workers)
         running: dict[Future, list[Row]] = {}
         failed: dict[int, str] = {}
         suspects: list[Row] = []
@@ -72,7 +73,8 @@ class Runner:
             room = 2 * self._pool.size()
             while queue and len(running) < (1 if one_process else room):
                 rows = queue.popleft()
-                running[self._submit(_on_worker, replace(task, rows=rows))] = rows
+                worker = self._favourite() if one_process else None
+                running[self._submit(_on_worker, replace(task, rows=rows), worker=worker)] = rows
             self._wait()
             for future in [future for future in running if future.done()]:
                 rows = running.pop(future)
@@ -100,13 +102,25 @@ class Runner:
             advance(1)
         return failed
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def _favourite(self) -> str | None:
+        """The same worker for as long as it lives, so that only one loads a large model."""
+        if self._chosen not in (present := self._pool.client.nthreads()):
+            self._chosen = min(present, default=None)
+        return self._chosen
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, worker: str | None = None) -> Future:
         # As bytes, or Dask would search the rows for futures, and its scheduler would unpickle them too.
         with uncollected():
             call = pickle.dumps((function, arguments))
-        with warnings.catch_warnings():  # A task for one process lists all images, and is sent only once.
+        with warnings.catch_warnings():  # FastText's corpus may be large, and is sent only once.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._pool.client.submit(_call_pickled, call, key=f"lstmr-{uuid.uuid4().hex}")
+            future = self._pool.client.submit(
+                _call_pickled,
+                call,
+                key=f"lstmr-{uuid.uuid4().hex}",
+                workers=worker,
+                allow_other_workers=bool(worker),
+            )
         future.add_done_callback(lambda _: self._news.set())
         return future
 

@@ -1,7 +1,8 @@
 """FastText: a pretrained model, or a small one trained on the data set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from heapq import nsmallest
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.support import download
-from lstmr.pipeline.files import hash_file, publish, temporary_path
+from lstmr.pipeline.files import hash_file, naming, publish, temporary_path
 from lstmr.pipeline.text import normalise
 
 # One thread makes training deterministic; minCount=1 lets a corpus of a few lines train.
@@ -91,10 +92,13 @@ def pretrained_model(source: str, base: Path) -> Path:
     return path
 
 
-def corpus_lines(texts: Iterable[str]) -> list[str]:
-    lines = (" ".join(filter(None, map(normalise, text.split()))) for text in texts)
-    # Neither the sample nor its order may depend on the order of the images.
-    sample = sorted(filter(None, lines), key=lambda line: (crc32(ascii(line).encode()), line))[:MOST_LINES]
+def corpus_lines(texts: Iterable[str]) -> Iterator[str]:
+    return filter(None, (" ".join(filter(None, map(normalise, text.split()))) for text in texts))
+
+
+def corpus_sample(lines: Iterable[str]) -> list[str]:
+    """Neither the sample nor its order depends on the order of the images."""
+    sample = nsmallest(MOST_LINES, lines, key=lambda line: (crc32(ascii(line).encode()), line))
     return sorted(sample, key=lambda line: line[::-1])
 
 
@@ -103,7 +107,8 @@ def train_local_model(lines: Sequence[str], folder: Path) -> None:
 
     corpus, model_file = temporary_path(folder), temporary_path(folder)
     try:
-        corpus.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+        with naming(folder):
+            corpus.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
         model = fasttext.train_unsupervised(str(corpus), verbose=0, **LOCAL_SETTINGS)
         model.save_model(str(model_file))
         # The library does not notice a failed write.

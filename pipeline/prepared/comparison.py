@@ -12,7 +12,7 @@ import shapely
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.prepared.variant import Variant, variant_names
-from lstmr.pipeline.readers.ocr_files.labels import UNREADABLE
+from lstmr.pipeline.readers.ocr_files.icdar import UNREADABLE
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
 from lstmr.pipeline.readers.text_files import read_lines
 from lstmr.pipeline.records import Size, Word

@@ -1,6 +1,7 @@
 """`status`, `verify` and `gc`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
     """Remove the files that no variant or run uses. When in doubt, a stage's folder is kept whole."""
     work = work.resolve()
     read_manifest(work)
-    with locked(work):
+    with nullcontext() if dry_run else locked(work):
         manifest, store = read_manifest(work), Store(work)
         recipes = [Recipe.load(folder) for folder in _run_folders(work)]
         wanted = {*manifest.variants, *(recipe.variant for recipe in recipes)}
@@ -127,7 +128,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
         unused += store.root.glob(f"*/.*{TEMPORARY}")
         unused += [snapshot_path(work, name) for name in variant_names(work) if name not in wanted]
         unused += [path for path in work.glob("requests/*/*.json") if path.parent.name not in wanted]
-        size = sum(path.stat().st_size for path in unused)
+        size = sum(path.stat().st_size for path in unused if path.exists())
         for path in [] if dry_run else unused:
             path.unlink()
             if not any(path.parent.iterdir()):

@@ -1,5 +1,6 @@
 """A prepared variant as the imdb and feature files that M4C-Captioner reads."""
 
+import io
 import itertools
 import logging
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lstmr.manifests.errors import InputError, counted
-from lstmr.pipeline.files import replacing, write_json
+from lstmr.pipeline.files import naming, replacing, write_json
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.progress import progress_bar
 from lstmr.pipeline.readers.mmf.features import OBJECTS, OCR, feature_name, upright_box
@@ -128,8 +129,10 @@ def _region_info(regions: Regions) -> dict[str, Any]:
 def _save(folder: Path, name: str, features: np.ndarray, info: dict[str, Any]) -> None:
     path = folder / f"{name}.npy"
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.save(path, features.astype(np.float32))
-    (folder / f"{name}_info.npy").write_bytes(npy_bytes(info))
+    np.save(array := io.BytesIO(), features.astype(np.float32))  # NumPy's own write hides a full disk.
+    with naming(path):
+        path.write_bytes(array.getvalue())
+        (folder / f"{name}_info.npy").write_bytes(npy_bytes(info))
 
 
 def _imdbs(

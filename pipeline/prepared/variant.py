@@ -18,6 +18,7 @@ from lstmr.pipeline.features import codec
 from lstmr.pipeline.features.captions import PAPER_RULES, CaptionRules, encode_captions
 from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.readers.images import open_image
+from lstmr.pipeline.readers.sources.files import exists
 from lstmr.pipeline.records import CaptionWord, Features, Item, Layout, Record, Regions, Size, Word
 from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage, View, Wanted
 from lstmr.pipeline.stages.choices import Choices, Engines
@@ -165,7 +166,8 @@ class Variant:
         return encode_captions(item.captions, codec.unpack_texts(self._read("tokens", item)), rules)
 
     def picture(self, item: Item) -> Image | None:
-        return open_image(item.path, item.rotation) if item.path and Path(item.path).is_file() else None
+        """None if the pixels are out of reach."""
+        return open_image(item.path, item.rotation, item.offset) if item.path and exists(item.path) else None
 
     def ocr_seconds(self) -> float | None:
         """Processor seconds per image, over all OCR engines; None if the tokens come from files alone."""

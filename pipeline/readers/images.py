@@ -4,18 +4,22 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.Image import Transpose
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.files import hash_stream
+from lstmr.pipeline.readers.sources.files import open_file
 from lstmr.pipeline.records import Size
 
 MAX_PIXELS = 120_000_000
 # Pillow knows more, but hands some of them (EPS) to outside programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 
 _BY_ORIENTATION = {
     2: Transpose.FLIP_LEFT_RIGHT,
@@ -30,31 +34,48 @@ _DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, str
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
 
 
-def open_image(path: Path | str, rotation: int = 0) -> Image.Image:
+def open_image(path: Path | str, rotation: int = 0, offset: int | None = None) -> Image.Image:
     """The upright RGB picture. `rotation` is in degrees counter-clockwise, and follows the EXIF turn."""
-    with _explained(path), _open(path) as file:
+    with _explained(path), open_file(path, offset) as raw, _open(raw) as file:
         image = _decode(file, path)
     return image.rotate(rotation, expand=True) if _quarter_turns(rotation, path) else image
 
 
 def upright(image: Image.Image) -> Image.Image:
     """The same for a picture that is already open, which is left as it is."""
-    place = getattr(image, "filename", "") or "the picture"
+    path = getattr(image, "filename", "")
+    place = path or "the picture"
     with _explained(place):
+        if image.format == "TIFF" and path and getattr(image, "tile", None):
+            with open_file(path) as raw, _open(raw) as file:  # It is not decoded yet; see `_open`.
+                file.seek(image.tell())
+                return _decode(file, place)
         return _decode(image, place)
 
 
-def image_size(path: Path | str, rotation: int = 0) -> Size:
-    """The size that `open_image` gives, from the file's header alone."""
-    with _explained(path), _open(path) as file:
+def inspect_image(path: Path | str, rotation: int = 0, offset: int | None = None) -> tuple[str, Size]:
+    """The hash of the file, and from its header the size that `open_image` gives."""
+    with _explained(path), open_file(path, offset) as raw:
+        file = _open(raw)
         width, height = _checked_size(file, path)
         sideways = (_orientation(file) >= 5) != (_quarter_turns(rotation, path) % 2 == 1)
-    return (height, width) if sideways else (width, height)
+        return hash_stream(raw), (height, width) if sideways else (width, height)
 
 
-def _open(path: Path | str) -> Image.Image:
+def _open(raw: BinaryIO) -> Image.Image:
+    """Never by its path: Pillow would map an uncompressed, sideways TIFF with its sides swapped."""
     Image.init()
-    return Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+    if raw.read(8)[4:] == b"ftyp":
+        _register_heif()
+    raw.seek(0)
+    return Image.open(raw, formats=[name for name in FORMATS if name in Image.OPEN])
+
+
+@cache
+def _register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 @contextmanager

@@ -2,24 +2,33 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.splits import folder_split
 
 IMAGE_SUFFIXES = {
-    *("jpg", "jpeg", "jpe", "jfif", "jp2", "png", "webp", "avif", "heic"),
+    *("jpg", "jpeg", "jpe", "jfif", "jp2", "png", "webp", "avif", "heic", "heif", "hif"),
     *("tif", "tiff", "bmp", "gif", "pgm", "ppm"),
-}
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
 }
 
 
 def without_image_suffix(name: str) -> str:
     stem, _, suffix = name.rpartition(".")
     return stem if stem and suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def is_image(name: str) -> bool:
+    return without_image_suffix(name) != name
+
+
+def shared_folders(paths: Collection[str]) -> str:
+    """The folders that all these paths start with, as "a/b/"."""
+    first, last = min(paths).split("/")[:-1], max(paths).split("/")[:-1]
+    return "".join(
+        f"{a}/" for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    )
 
 
 def ids_of_files(files: Iterable[str]) -> dict[str, str]:
@@ -34,6 +43,10 @@ def ids_of_files(files: Iterable[str]) -> dict[str, str]:
 
 def _stem(name: str) -> str:
     return without_image_suffix(unicodedata.normalize("NFC", name))  # macOS stores é as two characters.
+
+
+def _last_folder_and_stem(name: str) -> str:
+    return _stem("/".join(name.split("/")[-2:]))
 
 
 def _base(name: str) -> str:
@@ -56,6 +69,11 @@ def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
     return groups
 
 
+def _ends_alike(name: str, other: str) -> bool:
+    """As `train/1.jpg` and `test_data/train/1.jpg` do."""
+    return _last_folder_and_stem(name) == _last_folder_and_stem(other)
+
+
 def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) -> dict[str, str]:
     """Pair names one to one: equal ones first, and what is left by ever looser spellings."""
     seeking, free = set(wanted), set(offered)
@@ -63,7 +81,7 @@ def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) ->
     if len(pairs) == len(seeking):
         return pairs
     folders = {name.rpartition("/")[0] for name in free} - {""}
-    for key in (_stem, _base, loose_name):
+    for key in (_stem, _last_folder_and_stem, _base, loose_name):
         seeking.difference_update(pairs)
         if not seeking:
             break
@@ -75,6 +93,10 @@ def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) ->
                 continue
             if (folder := name.rpartition("/")[0]) in folders:  # Then b/1.jpg cannot stand in for a/1.jpg.
                 found = [other for other in found if other.rpartition("/")[0] == folder]
+            if split := folder_split(name):  # Nor val/1.jpg for train/1.jpg, even if there is no train.
+                found = [
+                    other for other in found if folder_split(other) in ("", split) or _ends_alike(name, other)
+                ]
             if len(found) > 1:
                 first, second, *_ = sorted(found)
                 raise InputError(

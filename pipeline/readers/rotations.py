@@ -1,17 +1,16 @@
 """Open Images' CSV files, whose Rotation column says how to turn a picture upright."""
 
-from pathlib import Path
-
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.tables import column_key, read_table
+from lstmr.pipeline.readers.columns import column_key
+from lstmr.pipeline.readers.tables import read_table
 
 
-def read_rotations(path: Path) -> dict[str, int]:
+def read_rotations(path: str) -> dict[str, int]:
     """Degrees counter-clockwise by image id, for the images that need turning."""
     rotations = {}
     names: dict[str, str] = {}
     rows = read_table(path, lambda keys: {"imageid", "rotation"} <= set(keys), "ImageID and Rotation")
-    for line, row in rows:
+    for line, row, *_ in rows:
         names = names or {column_key(name): name for name in row}
         degrees = row[names["rotation"]].strip().lower().replace(",", ".").removesuffix(".0")
         if degrees in ("90", "180", "270"):

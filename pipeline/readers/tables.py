@@ -1,32 +1,37 @@
 """CSV and TSV files as spreadsheets save them."""
 
 import csv
+import logging
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.text_files import read_lines
+from lstmr.pipeline.readers.columns import SENTENCES, column_key
+from lstmr.pipeline.readers.text_files import Location, read_lines
+from lstmr.pipeline.readers.values import FENCE
+
+log = logging.getLogger(__name__)
 
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 50  # lines
 MAX_LINE = 10**6
-SENTENCES = ("captionstr", "caption", "captions", "text", "sentence", "sentences", "description", "comment")
+_RULE = re.compile(r"\s*\|?(\s*:?-{2,}:?\s*\|)+\s*(:?-{2,}:?\s*)?")  # Under the header of a Markdown table.
+
+Fit = Callable[[list[str]], int]
 
 
-@lru_cache(maxsize=1024)
-def column_key(name: object) -> str:
-    """`Image ID`, `image_id` and `imageId` are one column."""
-    return "".join(filter(str.isalnum, str(name).casefold()))
+class TableRow(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    written: list[str]  # The lines that it was read from.
+    delimiter: str
 
 
-def read_table(
-    path: Path, fit: Callable[[list[str]], int], expected: str
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not empty, with its line number.
+def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True) -> Iterator[TableRow]:
+    """Each row that is not empty.
 
     The header is the line, and the delimiter the one, for whose column keys `fit` is highest and above 0.
     """
@@ -34,36 +39,79 @@ def read_table(
     top = list(islice(lines, HEADER_WITHIN))
     start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
     gap = " " * (f"{delimiter} " in top[start])
+    body: Iterable[str] = chain(top[start:], lines)
+    if sum(bool(FENCE.fullmatch(line)) for line in top[:start]) % 2:
+        body = _inside_fences(body, path, start + 1)
     # Many programs write TSV without quoting, and a caption may well start with a quote.
-    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted_tsv(path) else csv.QUOTE_MINIMAL
+    is_quoted = delimiter != "\t" or (quoted_tsv and _is_quoted_tsv(path))
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    written: list[str] = []
     reader = csv.reader(
-        chain(top[start:], lines),
-        delimiter=delimiter,
-        strict=True,
-        skipinitialspace=bool(gap),
-        quoting=quoting,
+        _noting(body, written), delimiter=delimiter, strict=True, skipinitialspace=bool(gap), quoting=quoting
     )
     line = start + 1
     try:
         names = _trimmed(next(reader))
-        header = [name.strip() if names.index(name) == i else f"{name} {i}" for i, name in enumerate(names)]
-        line += 1
+        header = distinct_names(names)
+        line += len(written)
+        written.clear()
         for cells in reader:
-            if _trimmed(cells) and cells != names:
+            if (
+                _trimmed(cells)
+                and cells != names
+                and not any(each.fullmatch(written[0]) for each in (FENCE, _RULE))
+            ):
                 # Cells past the header's end come from a sentence that was typed without quotes.
                 if len(cells) > len(header) and column_key(header[-1]) not in SENTENCES:
                     raise csv.Error(f"{len(cells)} cells under a header of {len(header)}")
                 row = dict(zip_longest(header[:-1], cells[: len(header) - 1], fillvalue=""))
-                yield line, {**row, header[-1]: (delimiter + gap).join(cells[len(header) - 1 :])}
-            line = start + reader.line_num + 1
+                row[header[-1]] = (delimiter + gap).join(cells[len(header) - 1 :])
+                yield TableRow(line, row, written.copy(), delimiter)
+            line += len(written)
+            written.clear()
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: {error}. Put quotes around a cell that holds {delimiter!r} or a quote, "
-            'and double the quotes inside it: """Stop"" on a sign".'
-        ) from None
+        cause = str(error)
+        if cause.startswith("field larger") and len(written) == 1:
+            raise InputError(
+                f"{path}, line {line}: a cell is longer than the limit of {csv.field_size_limit():,} "
+                "characters. Shorten it."
+            ) from None
+        if len(written) > 1 or cause == "unexpected end of data":
+            cause = f"a quote opens here and runs on to line {line + len(written) - 1} ({cause})"
+        raise InputError(f"{path}, line {line}: {cause}. {quoting_advice(delimiter)}") from None
 
 
-def _is_quoted_tsv(path: Path) -> bool:
+def quoting_advice(delimiter: str) -> str:
+    return (
+        f"Put quotes around a cell that holds {delimiter!r} or a quote, "
+        'and double the quotes inside it: """Stop"" on a sign".'
+    )
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    return [name.strip() if names.index(name) == i else f"{name} {i}" for i, name in enumerate(names)]
+
+
+def _noting(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
+    for line in lines:
+        notes.append(line)
+        yield line
+
+
+def _inside_fences(lines: Iterable[str], path: Location, first: int) -> Iterator[str]:
+    """Blanks what stands outside Markdown's code blocks, so that lines keep their numbers."""
+    inside, outside = True, []
+    for number, line in enumerate(lines, first):
+        if is_fence := bool(FENCE.fullmatch(line)):
+            inside = not inside
+        elif not inside and line.strip():
+            outside.append(number)
+        yield line if inside and not is_fence else "\n"
+    if outside:
+        log.warning(f"{path}, line {outside[0]}: the text outside the code fences is left out.")
+
+
+def _is_quoted_tsv(path: Location) -> bool:
     try:
         deque(csv.reader(read_lines(path, MAX_LINE), delimiter="\t", strict=True), maxlen=0)
     except csv.Error:
@@ -77,7 +125,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _find_header(lines: list[str], fit: Callable[[list[str]], int], complaint: str) -> tuple[int, str]:
+def _find_header(lines: list[str], fit: Fit, complaint: str) -> tuple[int, str]:
     fits = {
         (number, delimiter): fit([column_key(cell) for cell in line[:10_000].split(delimiter)])
         for number, line in enumerate(lines)

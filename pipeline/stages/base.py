@@ -39,7 +39,7 @@ class Sample:
         if self.image is None:
             if self.item.path is None:
                 raise InputError(f'no folder of images is given for the split "{self.item.split}"')
-            self.image = open_image(self.item.path, self.item.rotation)
+            self.image = open_image(self.item.path, self.item.rotation, self.item.offset)
         return self.image
 
     @cached_property

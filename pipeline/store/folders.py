@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from lstmr.manifests.errors import check_format
@@ -50,8 +51,12 @@ class Store:
                 keys, digests = shard.contents()
             except FileNotFoundError:
                 continue
-            index.update(
-                zip(keys, map(Location, [shard] * len(keys), range(len(keys)), digests), strict=True)
+            index.update(  # Interned, so that the plan shares the keys.
+                zip(
+                    map(intern, keys),
+                    map(Location, [shard] * len(keys), range(len(keys)), digests),
+                    strict=True,
+                )
             )
         return index
 

@@ -14,7 +14,7 @@ import h5py
 import msgspec
 import numpy as np
 
-from lstmr.manifests.errors import check_format
+from lstmr.manifests.errors import LstmrError, check_format
 from lstmr.pipeline.files import hash_bytes, replacing
 from lstmr.pipeline.records import Record
 
@@ -95,9 +95,15 @@ class Shard:
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
         # Through a file object HDF5 takes no lock, and does not clash with a user's own handle.
-        with self.path.open("rb") as raw, h5py.File(raw, "r") as file:
-            check_format(int(file.attrs["format"]), FORMAT, self.path)
-            yield file
+        with self.path.open("rb") as raw:
+            try:
+                with h5py.File(raw, "r") as file:
+                    check_format(int(file.attrs["format"]), FORMAT, self.path)
+                    yield file
+            except (OSError, KeyError, ValueError, RuntimeError) as error:  # h5py's name no file.
+                raise LstmrError(
+                    f"{self.path} is not a readable shard ({error}). Delete it, and run `lstmr prepare`."
+                ) from None
 
     def contents(self) -> tuple[list[str], list[str]]:
         """The key and the content digest of each record."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.pipeline.files import hash_bytes, replacing
+from lstmr.pipeline.readers.sources.stores import is_url
 from lstmr.pipeline.records import Item, Layout, Size
 from lstmr.pipeline.store.recipe import VERSION, stored_layout
 from lstmr.pipeline.store.shard import FORMAT
@@ -74,8 +75,8 @@ def write_snapshot(work: Path, name: str, head: Head, table: Table) -> None:
     items = [item._replace(path=item.path and item.path.removeprefix(inside)) for item in table.items]
     body = json.dumps({"items": items, "sizes": table.sizes, "columns": table.columns}).encode()
     first = json.dumps({"format": FORMAT, "checksum": hash_bytes(body), **asdict(head)}).encode()
-    with replacing(snapshot_path(work, name)) as temporary:
-        temporary.write_bytes(first + b"\n" + body)
+    with replacing(snapshot_path(work, name)) as temporary, temporary.open("wb") as file:
+        file.writelines([first, b"\n", body])
 
 
 def _read(work: Path, name: str) -> tuple[Head, bytes]:
@@ -107,7 +108,10 @@ def read_snapshot(work: Path, name: str) -> tuple[Head, Table]:
     head, body = _read(work, name)
     table = json.loads(body)
     items = [Item.from_json(row) for row in table["items"]]
-    items = [item._replace(path=item.path and str(work / item.path)) for item in items]
+    items = [
+        item._replace(path=item.path and (item.path if is_url(item.path) else str(work / item.path)))
+        for item in items
+    ]
     return head, Table(items, [size and tuple(size) for size in table["sizes"]], table["columns"])
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,8 +9,10 @@ from PIL import Image
 
 from lstmr.cli.main import MODULES
 from lstmr.manifests.schema import Manifest
+from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.stages.base import View
 from lstmr.pipeline.work import _shipped_manifest, read_manifest, shipped_names
-from tests.support import run, run_json, tiny_work, write_tiny_data
+from tests.support import LSTMR, run, run_json, tiny_work, write_tiny_data
 
 
 @pytest.fixture
@@ -78,7 +81,13 @@ def test_a_wrong_init_says_why_and_writes_nothing(data, tmp_path, arguments, mes
         ("    - ocr\n", "    - orc\n", 'Did you mean "ocr"?'),
         ("captions:", "captions: [", "not valid YAML"),
         ("fasttext: null", "objects: none", "duplicate key"),
+        ("null", "[" * 600 + "]" * 600, "manifest.yaml is nested deeper"),
+        ("fasttext: null", "fasttext: &self [*self]", "manifest.yaml is nested deeper"),
+        ("null", "2024-13-45", "2024-13-45 does not exist. Correct `fasttext` in manifest.yaml"),
+        ("null", "!!int x", "manifest.yaml is not valid YAML"),
+        ("format: 1", 'format: "1"', "manifest.yaml: format is '1', but must be a whole number"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_wrong_manifest_names_the_key(data, tmp_path, old, new, message):
     run("init", "work", *data)
@@ -152,3 +161,21 @@ def test_show_gives_the_contracts_keys(work, tmp_path):
     assert shown["objects"] == [{"label": "Sign", "score": None, "box": None}]
     assert Image.open(tmp_path / "plot.png").width >= 640
     assert "beer[1]" in run("show", work, row["image_id"]).stdout
+
+
+def test_users_text_neither_steers_the_terminal_nor_needs_all_its_letters(work, monkeypatch):
+    view = View({}, ["line \x1b[2J", [["label"], ["cell \x1b]0;\x07\x9b"]]])
+    monkeypatch.setattr(Variant, "view", lambda *_: view)
+    shown = run("show", work, "train0").stdout
+    assert "line \\x1b[2J" in shown and "cell \\x1b]0;\\x07\\x9b" in shown
+    assert '"\\x1b[2J"' in run("show", work, "\x1b[2J", status=2).stderr
+    for encoding in ("ascii", "koi8-r"):  # Neither has the × of the image's size, nor a table's dash.
+        environment = os.environ | {"PYTHONIOENCODING": encoding}
+        result = subprocess.run([*LSTMR, "show", work, "train0"], env=environment, capture_output=True)
+        assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_dry_gc_writes_nothing(work, tmp_path):
+    (copy := shutil.copytree(work, tmp_path / "work")).joinpath(".lock").unlink(missing_ok=True)
+    (copy / ".lock").mkdir()  # It cannot be opened, as in a read-only WORK, and not by root either.
+    assert run_json("gc", copy, "--dry-run")["removed"] == []

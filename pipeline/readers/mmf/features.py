@@ -13,9 +13,10 @@ import numpy as np
 from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
-from lstmr.pipeline.readers.folders import walk
+from lstmr.pipeline.files import fitting_name
 from lstmr.pipeline.readers.mmf.pickles import load_npy, load_pickle
 from lstmr.pipeline.readers.names import loose_name, without_image_suffix
+from lstmr.pipeline.readers.sources.stores import walk
 from lstmr.pipeline.records import Item, Regions, Size, Word
 
 OBJECTS, OCR = "objects", "ocr"  # The folders of an export.
@@ -28,7 +29,8 @@ _ONE_LMDB_USER = threading.Lock()  # A process may not have a database open twic
 
 def feature_name(image_id: str | int) -> str:
     """The relative path, without .npy, under which an export keeps an image."""
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", str(image_id))
+    *folders, name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", str(image_id)).split("/")
+    return "/".join([*(fitting_name(each, 0) for each in folders), fitting_name(name, len("_info.npy"))])
 
 
 class Options(Strict):

@@ -1,70 +1,144 @@
 """Telling by its content which program wrote an OCR file."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.mmf.pickles import read_imdb
-from lstmr.pipeline.readers.ocr_files import cloud, labels
-from lstmr.pipeline.readers.ocr_files.hocr import hocr_pages
-from lstmr.pipeline.readers.ocr_files.record import Page, malformed_as_input_error
-from lstmr.pipeline.readers.ocr_files.rows import ROW_KEYS, row_page
-from lstmr.pipeline.readers.text_files import JSON_LINES, first_line, read_json
+from lstmr.pipeline.readers.names import is_image
+from lstmr.pipeline.readers.ocr_files.record import Page, failed_page, guarded, malformed_as_input_error
+from lstmr.pipeline.readers.registry import Formats
+from lstmr.pipeline.readers.text_files import (
+    JSON_LINES,
+    SeveralValuesError,
+    check_size,
+    head_of,
+    numbered_lines,
+    read_json_value,
+    suffix_of,
+)
+from lstmr.pipeline.readers.values import MAX_FILE_MB, parse_json
+
+# Known by the start of the file's text and its suffix.
+TEXT_FORMATS: Formats[Callable[[Path], Iterable[Page]]] = Formats(__package__)
+# Known by a JSON value: the whole file, a line, an entry of a list, or what stands under an image's name.
+JSON_FORMATS: Formats[Callable[[Any, str], Iterable[Page]]] = Formats(__package__)
+
+ROW_KEYS = ("words", "ocr_tokens", "ocr_info")
+NAME_KEYS = ("image_id", "image", "file_name", "input_path", "uri")
+_NAME_IN_TEXT = re.compile(rf'"(?:{"|".join(NAME_KEYS)})"\s*:\s*(?:"([^"\\]+)"|(\d+)\s*[,}}])')
 
 
 class UnknownFormatError(InputError):
-    def __init__(self, path: Path, start: object) -> None:
+    def __init__(self, place: object, start: object) -> None:
+        titles = ", ".join(sorted({*TEXT_FORMATS.titles(), *JSON_FORMATS.titles()}))
         super().__init__(
-            f"{path} is in none of the OCR formats that lstmr reads (it has {start!r:.100}).\n"
-            "They are Rosetta, MMF's imdb, Google Vision, Azure Read, Textract, hOCR, ICDAR, "
-            "PaddleOCR's Label.txt, and JSON Lines "
+            f"{place} is in none of the OCR formats that lstmr reads (it has {start!r:.100}).\n"
+            f"They are {titles}, MMF's imdb, and JSON Lines "
             'like {"image_id": "a", "words": [{"text": "STOP", "box": [10, 20, 90, 50]}]}.'
         )
 
 
-def read_pages(path: Path) -> list[Page]:
+def has_keys(value: Any, *keys: str) -> bool:
+    """Whether it is an object with any of them."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(keys)
+
+
+def is_reply_with(value: Any, *keys: str) -> bool:
+    """Likewise, but not for a row of words, to which users add keys of their own."""
+    return has_keys(value, *keys) and not has_keys(value, *ROW_KEYS)
+
+
+def read_pages(path: Path, megabytes: int = MAX_FILE_MB) -> Iterator[Page]:
+    """One by one, so that a file of JSON Lines is never whole in memory."""
     with malformed_as_input_error(str(path)):
-        return list(_pages(path))
+        pages = iter(_pages(path, megabytes))
+        if (first := next(pages, None)) is None:
+            raise UnknownFormatError(path, head_of(path))
+        yield first
+        yield from pages
 
 
-def _pages(path: Path) -> Iterable[Page]:
-    if path.suffix.lower() == ".npy":
-        return _rows(list({row["image_id"]: row for row in read_imdb(path)}.values()), path)
-    start = first_line(path)
-    if labels.PADDLE_LINE.match(start) and not start.startswith("{"):
-        return labels.paddle_pages(path)
-    if start.startswith(("{", "[")) or path.suffix.lower() in (".json", *JSON_LINES):
-        return _json_pages(read_json(path), path)
-    if start.startswith("<") and (pages := hocr_pages(path)):
-        return pages
-    if labels.ICDAR_NUMBERS.search(start[:100]) or (not start and path.suffix.lower() == ".txt"):
-        return [labels.icdar_page(path)]
-    raise UnknownFormatError(path, start)
+def _pages(path: Path, megabytes: int) -> Iterable[Page]:
+    if (suffix := suffix_of(path)) == ".npy":
+        return _records(list({row["image_id"]: row for row in read_imdb(path)}.values()), str(path))
+    check_size(path, megabytes)
+    head = head_of(path)
+    if read := TEXT_FORMATS.find(head, suffix):
+        return read(path)
+    if not (head.startswith(("{", "[")) or suffix in (".json", *JSON_LINES)):
+        raise UnknownFormatError(path, head.partition("\n")[0])
+    try:
+        return _json_pages(read_json_value(path), str(path))
+    except SeveralValuesError:
+        return _line_pages(path)
 
 
-def _json_pages(value: Any, path: Path) -> Iterable[Page]:
-    if isinstance(value, dict):
-        if value.keys() & cloud.GOOGLE_KEYS or not value:  # Google answers {} to a picture without text.
-            return cloud.google_pages(value, str(path))
-        if value.keys() & cloud.AZURE_KEYS or value.keys() >= {"pages", "modelId"}:
-            return cloud.azure_pages(value, str(path))
-        if value.keys() & cloud.TEXTRACT_KEYS:
-            return cloud.textract_pages(value, str(path))
-        value = value.get("data", [value])
-    first = value[0] if isinstance(value, list) and value else value
-    if isinstance(first, dict) and first.keys() & ROW_KEYS:
-        return _rows(value, path)
-    if (
-        isinstance(first, dict) and "Blocks" in first
-    ):  # The answers to a Textract job, as its tools save them.
-        return [page for answer in value for page in cloud.textract_pages(answer, str(path))]
-    raise UnknownFormatError(path, list(first) if isinstance(first, dict) else first)
+def _json_pages(value: Any, place: str) -> Iterable[Page]:
+    name = _name_in(value)
+    if read := JSON_FORMATS.find(value):
+        return _named(guarded(_lazily(read, value, place), name, place), name)
+    # Rosetta's rows, PaddleOCR's `json`, and a result beside its image's name.
+    for key in ("data", "res", "result", "results"):
+        if has_keys(value, key) and (value[key] or name):
+            return _named(_json_pages(value[key], place), name)
+    if isinstance(value, list) and any(
+        has_keys(each, "res", "result", "results") or _is_result(each) for each in value
+    ):
+        return _records(value, place)
+    if isinstance(value, dict) and not name and any(is_image(key) or _is_result(value[key]) for key in value):
+        return (page for key, each in value.items() for page in _record(each, f'{place}, "{key}"', key))
+    raise UnknownFormatError(place, list(value) if isinstance(value, dict) else value)
 
 
-def _rows(rows: list[Any], path: Path) -> Iterable[Page]:
-    for number, row in enumerate(rows, 1):
-        page = row_page(row, f"{path}, row {number}")
-        if page.name is None and len(rows) > 1:
-            raise InputError(f'{page.place}: no "image_id" (found: {", ".join(row)}).')
-        yield page
+def _named(pages: Iterable[Page], name: str | None) -> Iterator[Page]:
+    return (page if page.name or not name else page._replace(name=name, names_are_ids=True) for page in pages)
+
+
+def _is_result(value: Any) -> bool:
+    return bool(value and JSON_FORMATS.find(value))
+
+
+def _lazily(read: Callable[[Any, str], Iterable[Page]], value: Any, place: str) -> Iterator[Page]:
+    yield from read(value, place)
+
+
+def _name_in(value: Any) -> str | None:
+    return next(
+        (str(value[key]) for key in NAME_KEYS if has_keys(value, key) and value[key] is not None), None
+    )
+
+
+def _record(value: Any, place: str, name: str | None = None) -> Iterable[Page]:
+    """One of several. `name` is the key that it stands under."""
+    try:
+        pages = _json_pages(value, place)
+    except UnknownFormatError as error:
+        return [failed_page(name or _name_in(value), place, error)]
+    return (page._replace(name=name, names_are_ids=True) for page in pages) if name else pages
+
+
+def _records(values: list[Any], place: str) -> Iterator[Page]:
+    for number, value in enumerate(values, 1):
+        values[number - 1] = None  # So that a large file shrinks as it is read.
+        yield from _record(value, f"{place}, row {number}")
+
+
+def _line_pages(path: Path) -> Iterator[Page]:
+    nameless = []  # These lines may be the parts of one result, as Textract's replies are.
+    for place, line in numbered_lines(path):
+        try:
+            value = parse_json(line, place)
+        except InputError as error:
+            if not (found := _NAME_IN_TEXT.search(line)):
+                raise
+            yield failed_page(found[1] or found[2], place, error)
+            continue
+        if _name_in(value) or not JSON_FORMATS.find([value]):
+            yield from _record(value, place)
+        else:
+            nameless.append(value)
+    if nameless:
+        yield from _json_pages(nameless, str(path))

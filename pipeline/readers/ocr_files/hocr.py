@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from pathlib import Path
 
-from lstmr.pipeline.readers.ocr_files.record import MAX_WORDS, Page, RawWord, box_corners, too_many_words
+from lstmr.pipeline.readers.ocr_files.alto import is_alto
+from lstmr.pipeline.readers.ocr_files.formats import TEXT_FORMATS
+from lstmr.pipeline.readers.ocr_files.record import (
+    MAX_WORDS,
+    Page,
+    RawWord,
+    box_corners,
+    too_many_words,
+    turned,
+)
 from lstmr.pipeline.readers.text_files import read_lines
 
 WORDS = {"ocrx_word", "ocr_word"}
@@ -13,6 +22,11 @@ LINES = {"ocr_line", "ocrx_line", "ocr_header", "ocr_caption", "ocr_textfloat"}
 _PROPERTY = re.compile(r'(\w+)\s+((?:"[^"]*"|[^;])*)')
 
 
+def _is_hocr(head: str, suffix: str) -> bool:
+    return head.startswith("<") and not is_alto(head, suffix)
+
+
+@TEXT_FORMATS.register("hOCR", _is_hocr)
 def hocr_pages(path: Path) -> list[Page]:
     parser = _Parser(str(path))
     for line in read_lines(path):
@@ -29,6 +43,7 @@ class _Element:
     classes: set[str]
     properties: dict[str, str]
     words_before: int
+    is_choice: bool  # Another reading of what the word's own text says.
     text: list[str] = field(default_factory=list)
 
 
@@ -45,9 +60,20 @@ class _Parser(HTMLParser):
             values = dict(attrs)
             classes = set((values.get("class") or "").split())
             properties = dict(_PROPERTY.findall(values.get("title") or ""))
-            self.open.append(_Element(tag, classes, properties, len(self.words)))
+            parent = self.open[-1] if self.open else None
+            is_choice = (
+                tag == "del"  # The standard's alternatives. The rest is Tesseract's lstm_choice_mode.
+                or (values.get("id") or "").startswith(("lstm_choices", "timestep", "choice"))
+                or bool(
+                    parent
+                    and (parent.is_choice or ("ocrx_cinfo" in parent.classes and "x_confs" in properties))
+                )
+            )
+            self.open.append(_Element(tag, classes, properties, len(self.words), is_choice))
 
     def handle_data(self, data: str) -> None:
+        if self.open and self.open[-1].is_choice:
+            return
         if holder := next((each for each in reversed(self.open) if each.classes & (WORDS | LINES)), None):
             # Inside a word, blank text only indents the elements of its characters.
             holder.text.append("" if holder.classes & WORDS and data.isspace() else data)
@@ -67,11 +93,8 @@ class _Parser(HTMLParser):
             return
         corners = None
         if box := element.properties.get("bbox"):
-            # textangle turns counter-clockwise: at 90°, the text starts at the bottom left of its box.
             angles = (each.properties.get("textangle") for each in reversed(self.open))
-            angle = next(filter(None, angles), "0")
-            start = 2 * (-round(float(angle) / 90) % 4)
-            corners = (2 * box_corners(*box.split()))[start : start + 8]
+            corners = turned(box_corners(*box.split()), next(filter(None, angles), "0"))
         percent = element.properties.get("x_wconf")
         self.words.append((text, float(percent) / 100 if percent else None, corners))
         if len(self.words) > MAX_WORDS:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import shapely
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import hash_bytes
-from lstmr.pipeline.readers.text_files import as_text
+from lstmr.pipeline.readers.values import as_text
 from lstmr.pipeline.records import Size, Word
 
 MAX_WORDS = 20_000  # an image
@@ -25,7 +26,7 @@ NO_BOX = (0.0,) * 8
 RawWord = tuple[Any, Any, Sequence[Any] | None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class OcrRecord:
     digest: str
     size: Size | None  # The frame in pixels, if the file states one.
@@ -34,6 +35,7 @@ class OcrRecord:
     confidences: list[float | None] = field(repr=False)
     quads: np.ndarray = field(repr=False)  # (n, 4, 2); all zero where a word has no box
     fractions: bool
+    error: str = ""  # Why the record is unusable. It is raised on use, so that it costs only its own image.
 
     def words(self, size: Size | None) -> list[Word]:
         """The words in the pixels of an upright image of that size."""
@@ -45,6 +47,8 @@ class OcrRecord:
 
     def corners(self, size: Size | None) -> np.ndarray:
         """(n, 4, 2) in those pixels; NaN where a word has no box."""
+        if self.error:
+            raise InputError(self.error)
         if 0 < self.quads.size == np.count_nonzero(self.quads):  # Most images.
             return self.quads * self._scale(size)
         has_box = self.quads.any(axis=(1, 2), keepdims=True)
@@ -78,6 +82,12 @@ class Page(NamedTuple):
     frame: tuple[Any, Any] = (None, None)
     fractions: bool = False
     names_are_ids: bool = False  # If not, the name is only that of the file which the engine was given.
+    error: str = ""
+    warning: str = ""
+
+
+def failed_page(name: str | None, place: str, error: object) -> Page:
+    return Page(name, place, (), error=str(error))
 
 
 @contextmanager
@@ -93,11 +103,33 @@ def malformed_as_input_error(place: str) -> Iterator[None]:
         ) from None
 
 
+def guarded(pages: Iterable[Page], name: str | None, place: str) -> Iterator[Page]:
+    """The lazy pages of one image, or else a page that says what is wrong with them."""
+    try:
+        with malformed_as_input_error(place):
+            yield from pages
+    except InputError as error:
+        yield failed_page(name, place, error)
+
+
 def too_many_words(place: str) -> InputError:
     return InputError(f"{place}: one image has more words than the limit of {MAX_WORDS:,}. Remove some.")
 
 
 def make_record(page: Page) -> OcrRecord:
+    try:
+        return failed_record(page.place, page.error) if page.error else _record(page)
+    except InputError as error:
+        return failed_record(page.place, str(error))
+
+
+def failed_record(place: str, error: str) -> OcrRecord:
+    return OcrRecord(
+        hash_bytes(ascii(error).encode()), None, place, [], [], np.zeros((0, 4, 2)), False, error
+    )
+
+
+def _record(page: Page) -> OcrRecord:
     place = page.place
     with malformed_as_input_error(place):
         raw = list(islice(page.words, MAX_WORDS + 1))
@@ -105,6 +137,7 @@ def make_record(page: Page) -> OcrRecord:
             raise too_many_words(place)
         # Empty words stay, since MMF's features have a row for each.
         texts = ["" if word[0] is None else as_text(word[0], place, "word", MAX_WORD_LENGTH) for word in raw]
+        texts = list(map(sys.intern, texts))  # Most words recur in many images.
         confidences = [None if word[1] is None else _confidence(word, place) for word in raw]
         quads = _quads(raw, place)
         size = (round(float(page.frame[0])), round(float(page.frame[1]))) if all(page.frame) else None
@@ -121,6 +154,27 @@ def box_corners(*box: Any) -> list[Any]:
         raise ValueError(f"a box is x1, y1, x2, y2, not {list(box)!s:.60}")
     x1, y1, x2, y2 = box
     return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def sized_box_corners(left: Any, top: Any, width: Any, height: Any) -> list[Any]:
+    return box_corners(left, top, float(left) + float(width), float(top) + float(height))
+
+
+def turned(corners: list[Any], degrees: Any) -> list[Any]:
+    """An upright box around text that is turned counter-clockwise: at 90°, it starts at the bottom left."""
+    start = 2 * (-round(float(degrees) / 90) % 4)
+    return (2 * corners)[start : start + 8]
+
+
+def is_polygon(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and len(value) >= 4
+        and all(
+            isinstance(point, list | tuple) and len(point) == 2 and not isinstance(point[0], list | tuple)
+            for point in value
+        )
+    )
 
 
 def polygon_corners(points: Sequence[Sequence[Any]]) -> list[Any] | None:

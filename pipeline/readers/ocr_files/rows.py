@@ -4,25 +4,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, box_corners
-from lstmr.pipeline.readers.text_files import as_id
+from lstmr.pipeline.readers.ocr_files.formats import JSON_FORMATS, ROW_KEYS, has_keys
+from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, box_corners, failed_page, sized_box_corners
+from lstmr.pipeline.readers.values import as_id
 
-ROW_KEYS = {"words", "ocr_tokens", "ocr_info"}
 
-
-def row_page(row: Any, place: str) -> Page:
-    if not isinstance(row, dict) or not row.keys() & ROW_KEYS:
-        raise InputError(f'{place}: no "words", "ocr_tokens" or "ocr_info" in {row!r:.100}.')
+@JSON_FORMATS.register("Rosetta", lambda value: has_keys(value, *ROW_KEYS))
+def row_pages(row: dict[str, Any], place: str) -> Iterator[Page]:
     name = next(
         (str(as_id(row[key], place)) for key in ("image_id", "image", "file_name") if key in row), None
     )
     frame = row.get("image_width", row.get("width")), row.get("image_height", row.get("height"))
-    for key in ROW_KEYS:
-        if isinstance(row.get(key), str | dict):
-            raise InputError(f'{place}: "{key}" must be a list with one entry a word.')
-    if "words" in row:
-        return Page(name, place, map(_own_word, row["words"] or []), frame, names_are_ids=bool(name))
-    return Page(name, place, _rosetta_words(row, place), frame, fractions=True, names_are_ids=bool(name))
+    if key := next((key for key in ROW_KEYS if isinstance(row.get(key), str | dict | int | float)), None):
+        yield failed_page(name, place, f'{place}: "{key}" must be a list with one entry per word.')
+    elif row.get("error") and not any(map(row.get, ROW_KEYS)):
+        yield failed_page(name, place, f"{place} holds an error, not a result: {row['error']!s:.200}.")
+    elif "words" in row:
+        yield Page(name, place, map(_own_word, row["words"] or []), frame, names_are_ids=bool(name))
+    else:
+        yield Page(name, place, _rosetta_words(row, place), frame, fractions=True, names_are_ids=bool(name))
 
 
 def _own_word(word: Any) -> RawWord:
@@ -57,4 +57,4 @@ def _rosetta_box(box: dict[str, Any] | None) -> list[Any] | None:
     if not box:
         return None
     x, y = (box["topLeftX"], box["topLeftY"]) if "topLeftX" in box else (box["top_left_x"], box["top_left_y"])
-    return box_corners(x, y, float(x) + float(box["width"]), float(y) + float(box["height"]))
+    return sized_box_corners(x, y, box["width"], box["height"])

@@ -1,111 +1,167 @@
 """Reading the file or folder of a `file:` source, and matching its records to images."""
 
 import contextlib
+import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.folders import walk
-from lstmr.pipeline.readers.names import match_names
+from lstmr.manifests.errors import InputError, counted
+from lstmr.pipeline.readers.names import loose_name, match_names
 from lstmr.pipeline.readers.ocr_files.formats import UnknownFormatError, read_pages
-from lstmr.pipeline.readers.ocr_files.record import OcrRecord, Page, make_record
-from lstmr.pipeline.readers.text_files import check_size
+from lstmr.pipeline.readers.ocr_files.record import OcrRecord, Page, failed_page, failed_record, make_record
+from lstmr.pipeline.readers.sources.stores import walk
+from lstmr.pipeline.readers.text_files import suffix_of
 
 __all__ = ["OcrRecord", "read_ocr_source"]
 
+log = logging.getLogger(__name__)
+
 MAX_ONE_IMAGE_MB = 50
-MAX_COLLECTIONS = 100  # More files than this in a folder are one an image.
-_SUFFIXES = re.compile(r"(\.(json|jsonl|txt|hocr|html|htm|xhtml|xml|ocr))+$", re.IGNORECASE)
-_PREFIX = re.compile(r"(?<![^/])(gt|res)_(?!.*/)", re.IGNORECASE)  # ICDAR's truth and results.
+_SUFFIXES = re.compile(
+    r"(\.(json|jsonl|ndjson|txt|tsv|csv|hocr|html|htm|xhtml|xml|alto|ocr))+(\.gz)?$", re.IGNORECASE
+)
+# ICDAR's truth and results, and PaddleOCR's.
+_AFFIX = re.compile(r"(?<![^/])(gt|res)_(?!.*/)|_res$", re.IGNORECASE)
 
 
 def read_ocr_source(path: Path | str, image_ids: Collection[str]) -> dict[str, OcrRecord]:
-    """The records of those images that the source has."""
+    """The records of those images that the source has. One that is unusable raises when it is used."""
     path = Path(path)
     if path.is_dir():
         return _read_folder(path, image_ids)
     pages = read_pages(path)
-    if len(pages) == 1 or not all(page.name for page in pages):
-        page = _only_page(pages, path)
-        owners = list(_match_files([path.name], image_ids, path))
-        if page.name:
-            owners = list(match_names(image_ids, [_slashed(page.name)], path)) or owners
-        if not owners and len(image_ids) == 1 and not page.names_are_ids:
-            owners = list(image_ids)
-        if not owners:
-            raise _no_match(path, [page.name or path.name], image_ids)
-        return {owners[0]: make_record(page)}
-    return _match_pages(pages, image_ids, path)
+    first = list(islice(pages, 2))
+    if len(first) > 1:
+        return _match_pages(chain(first, pages), image_ids, path)
+    (page,) = _warning_once(first)
+    owners = list(_match_files([path.name], image_ids, path))
+    if page.name:
+        owners = list(match_names(image_ids, [_slashed(page.name)], path)) or owners
+    if not owners and len(image_ids) == 1 and not page.names_are_ids:
+        owners = list(image_ids)
+    if not owners and page.error and not page.name:
+        raise InputError(page.error)
+    if not owners:
+        raise _no_match(path, [page.name or path.name], image_ids)
+    return {owners[0]: make_record(page)}
 
 
 def _read_folder(folder: Path, image_ids: Collection[str]) -> dict[str, OcrRecord]:
     everything = walk(str(folder))
     files = [name for name in everything if _SUFFIXES.search(name)]
-    records = {}
-    for image_id, name in _match_files(files, image_ids, folder).items():
-        check_size(folder / name, MAX_ONE_IMAGE_MB)
-        records[image_id] = make_record(_only_page(read_pages(folder / name), folder / name))
-    if records:
-        return records
-    # Then its files may each hold many images, as Rosetta's for train and val do.
+    if matched := _match_files(files, image_ids, folder):
+        with contextlib.suppress(_ManyImagesError):  # Batches may be numbered just as the images are.
+            pages = _warning_once(_page_among(folder, names) for names in matched.values())
+            return dict(zip(matched, map(make_record, pages), strict=True))
+    # Then its files name the images, as Rosetta's for train and val and Google's batches do.
     files += [name for name in everything if name.startswith("imdb") and name.endswith(".npy")]
-    pages: list[Page] = []
-    for name in files if len(files) <= MAX_COLLECTIONS else []:
-        with contextlib.suppress(UnknownFormatError):
-            pages += [page for page in read_pages(folder / name) if page.name]
-    if not pages:
+    pages = _named_pages(folder / name for name in files)
+    if (first := next(pages, None)) is None:
         raise _no_match(folder, files or everything, image_ids)
-    return _match_pages(pages, image_ids, folder)
+    return _match_pages(chain([first], pages), image_ids, folder)
 
 
-def _match_files(files: list[str], image_ids: Collection[str], place: Path) -> dict[str, str]:
+class _ManyImagesError(Exception):
+    pass
+
+
+def _page_among(folder: Path, names: list[str]) -> Page:
+    """An image may have several files: Tesseract writes its plain text and its table beside its hOCR."""
+    pages = {name: _only_page(folder / name) for name in names}
+    readable = [name for name, page in pages.items() if not page.error] or names[:1]
+    chosen = [name for name in readable if suffix_of(name) not in (".tsv", ".csv")] or readable
+    if len(chosen) > 1:
+        clash = f"{folder}: {' and '.join(chosen)} are for the same image. Keep one of them."
+        return failed_page(None, str(folder), clash)
+    return pages[chosen[0]]
+
+
+def _only_page(path: Path) -> Page:
+    try:
+        pages = list(read_pages(path, MAX_ONE_IMAGE_MB))
+    except InputError as error:
+        return failed_page(None, str(path), error)
+    if len({page.name for page in pages} - {None}) > 1:
+        raise _ManyImagesError
+    return pages[0] if len(pages) == 1 else failed_page(None, str(path), _several_pages(path, len(pages)))
+
+
+def _named_pages(paths: Iterable[Path]) -> Iterator[Page]:
+    for path in paths:
+        with contextlib.suppress(UnknownFormatError):
+            for page in read_pages(path):
+                if page.name:
+                    yield page
+                elif page.error:
+                    log.warning(f"A record that names no image is left out: {page.error}")
+
+
+def _warning_once(pages: Iterable[Page]) -> Iterator[Page]:
+    places = defaultdict(list)
+    for page in pages:
+        if page.warning:
+            places[page.warning].append(page.place)
+        yield page
+    for warning, (first, *others) in places.items():
+        log.warning(f"{first}{f' and {len(others):,} more' if others else ''}: {warning}.")
+
+
+def _match_files(files: list[str], image_ids: Collection[str], place: Path) -> dict[str, list[str]]:
     named = defaultdict(list)
     for file in files:
         named[_SUFFIXES.sub("", file)].append(file)
     pairs = match_names(image_ids, named, place)
     bare = {
-        _PREFIX.sub("", name): name for name in sorted(named.keys() - pairs.values()) if _PREFIX.search(name)
+        _AFFIX.sub("", name, count=1): name
+        for name in sorted(named.keys() - pairs.values())
+        if _AFFIX.search(name)
     }
     rest = (image_id for image_id in image_ids if image_id not in pairs)
     pairs |= {image_id: bare[name] for image_id, name in match_names(rest, bare, place).items()}
-    for name in pairs.values():
-        if len(named[name]) > 1:
-            raise InputError(
-                f"{place}: {' and '.join(named[name])} are for the same image. Keep one of them."
-            )
-    return {image_id: named[pairs[image_id]][0] for image_id in image_ids if image_id in pairs}
+    return {image_id: named[pairs[image_id]] for image_id in image_ids if image_id in pairs}
 
 
-def _match_pages(pages: list[Page], image_ids: Collection[str], place: Path) -> dict[str, OcrRecord]:
-    named = defaultdict(list)
+def _match_pages(pages: Iterable[Page], image_ids: Collection[str], place: Path) -> dict[str, OcrRecord]:
+    wanted = set(map(loose_name, image_ids))
+    named: dict[str, list[OcrRecord]] = {}
+    pages = _warning_once(pages)
     for page in pages:
-        named[_slashed(page.name or "")].append(page)
+        if not page.name:
+            if page.error or named:
+                raise InputError(
+                    page.error or f'{page.place}: no "image_id", and nothing else names its image.'
+                )
+            raise InputError(_several_pages(place, 1 + sum(1 for _ in pages)))
+        records = named.setdefault(name := _slashed(page.name), [])
+        if loose_name(name) in wanted:
+            records.append(make_record(page))
     pairs = match_names(image_ids, named, place)
     if not pairs:
         raise _no_match(place, named, image_ids)
-    records = {}
-    for image_id in filter(pairs.__contains__, image_ids):
-        first, *repeats = map(make_record, named[pairs[image_id]])
-        if other := next((record for record in repeats if record.digest != first.digest), None):
-            raise InputError(
-                f"{first.place} and {other.place} give image {image_id} different words. Keep one."
-            )
-        records[image_id] = first
-    return records
+    return {
+        image_id: _agreed(named[pairs[image_id]], image_id) for image_id in image_ids if image_id in pairs
+    }
+
+
+def _agreed(records: list[OcrRecord], image_id: str) -> OcrRecord:
+    usable = [record for record in records if not record.error]  # A second try mends an error.
+    first, *repeats = usable or records[:1]
+    if other := next((record for record in repeats if record.digest != first.digest), None):
+        return failed_record(
+            first.place, f"{first.place} and {other.place} give image {image_id} different words. Keep one."
+        )
+    return first
 
 
 def _slashed(name: str) -> str:
     return name.replace("\\", "/")
 
 
-def _only_page(pages: list[Page], path: Path) -> Page:
-    if len(pages) != 1:
-        raise InputError(
-            f"{path} has {len(pages)} pages. Give a folder with one file an image, named by its id."
-        )
-    return pages[0]
+def _several_pages(path: Path, count: int) -> str:
+    return f"{path} has {counted(count, 'page')}. Give a folder with one file per image, named by its id."
 
 
 def _no_match(place: Path, names: Iterable[str], image_ids: Iterable[str]) -> InputError:

@@ -144,7 +144,7 @@ def test_a_finished_run_is_only_replaced_on_request(work, finished):
     [
         (DESCRIPTION, '{"format": 99}', "Upgrade lstmr"),
         (DESCRIPTION, "{", "cannot be read"),
-        (WEIGHTS, "cut", "cannot be read"),
+        (WEIGHTS, "cut", "weights.safetensors cannot be read"),
         (WEIGHTS, None, "--resume"),
         (DESCRIPTION, None, "is not a run"),
     ],

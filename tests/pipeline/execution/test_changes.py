@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -82,6 +83,21 @@ def test_bad_images_are_listed_and_the_rest_completes(work, scheduler):
     assert "b.png" in report["failed"][1]["reason"]
     assert [item.id for item in Variant(work).items] == ["c", "d"]
     assert "failed in `prepare`" in run("show", work, "a", status=2).stderr
+
+
+def test_fasttext_that_was_trained_without_some_photos_says_how_to_renew_it(work, scheduler):
+    def warnings(status):
+        return run("prepare", work, "--scheduler", scheduler, status=status).stderr
+
+    folder, complete = work / "store/fasttext-model", Variant(work).features(Variant(work).item("b")).fasttext
+    shutil.rmtree(folder)
+    (work / "data/images/a.png").unlink()
+    assert "without the OCR text of 1 training image" in warnings(1)
+    write_data(work / "data")
+    assert f"To renew it, delete {folder} and prepare again" in warnings(0)
+    shutil.rmtree(folder)
+    assert "renew" not in warnings(0)
+    assert np.array_equal(Variant(work).features(Variant(work).item("b")).fasttext, complete)
 
 
 def test_a_size_unlike_the_annotations_is_mentioned(work, scheduler):

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from lstmr.cli.main import main
 from lstmr.pipeline.prepared.variant import Variant
 
-IDS = {"train": [7, "../../out", "x/a.jpg.b_info"], "val": ["/abs"], "test": ["t"]}
+IDS = {"train": [7, "../../out", "x/a.jpg.b_info"], "val": ["/abs"], "test": ["é" * 125]}
 SLANTED = [[10, 20], [90, 10], [95, 40], [15, 50]]
 WORDS = [{"text": "Café", "confidence": 0.5, "quad": SLANTED}, {"text": "Café"}]
 

@@ -1,18 +1,27 @@
 import csv
+import gzip
 import io
 import json
 import tracemalloc
+from datetime import date
 
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.captions import MAX_CAPTION, read_captions
+from lstmr.pipeline.readers.captions import read_captions
+from lstmr.pipeline.readers.text_files import check_size
+from lstmr.pipeline.readers.values import MAX_CAPTION
 from lstmr.pipeline.records import Item
 from tests.support import read_references
 
 EXPECTED = {"007": ["A sign, “Café”.", "Two"], "b.1": ["Three"]}
+PLAIN = 'image,caption\n007.jpg,"A sign, “Café”."\n007.jpg,Two\nb.1.png,Three\n'
 
 
 @pytest.fixture
@@ -33,7 +42,7 @@ def splits(items):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("plain.csv", 'image,caption\n007.jpg,"A sign, “Café”."\n007.jpg,Two\nb.1.png,Three\n'),
+        ("plain.csv", PLAIN),
         (
             "excel.CSV",
             "\ufeffsep=;\r\nImage;Caption;\r\n007.JPG;A sign, “Café”.;\r\n;;\r\n007.JPG;Two\r\nb.1.png;Three",
@@ -61,6 +70,25 @@ def splits(items):
             '{"image_id": "b.1", "caption": "Three"}',
         ),
         ("array.jsonl", json.dumps([{"image": k, "caption": v} for k, v in EXPECTED.items()], indent=1)),
+        (
+            "markdown.txt",
+            "| image | caption |\n|---|:--|\n| 007.jpg | A sign, “Café”. |\n"
+            "| 007.jpg | Two |\n| b.1.png | Three |",
+        ),
+        ("fenced.csv", f"Here it is:\n```csv\n{PLAIN}```\nAnything else, just ask."),
+        ("last fence.csv", f"{PLAIN}```"),
+        ("total.csv", f"{PLAIN}\nTotal,3 captions\nGesamt,3\nExported in May\n"),
+        (
+            "total of ids.csv",
+            "n,id,text\n1,007,A sign, “Café”.\n2,007,Two\nSubtotal:,,2\n3,b.1,Three\n,TOTAL,=COUNTA(C:C)",
+        ),
+        ("twice.json", '{"007.jpg": ["A sign, “Café”.", "Two"], "b.1.jpg": "Three", "b.1.jpg": "Three"}'),
+        ("plain.CSV.GZ", gzip.compress(PLAIN.encode())),
+        ("mapping.json.gz", gzip.compress(json.dumps(EXPECTED).encode())),
+        (
+            "rows.jsonl.gz",
+            gzip.compress("\n".join(json.dumps({"id": k, "text": v}) for k, v in EXPECTED.items()).encode()),
+        ),
         ("mapping.json", {"007.jpg": EXPECTED["007"], "b.1.jpg": "Three"}),
     ],
 )
@@ -69,7 +97,7 @@ def test_every_spelling_gives_the_same_captions(save, name, content):
 
 
 @given(
-    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\0")), min_size=1),
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\0[(")), min_size=1),
     st.sampled_from(",;\t"),
 )
 def test_tables_round_trip(tmp_path_factory, captions, delimiter):
@@ -79,6 +107,104 @@ def test_tables_round_trip(tmp_path_factory, captions, delimiter):
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     path.write_bytes(text.getvalue().encode())
     assert read_captions(path)[0].captions == tuple(each.strip() for each in captions if each.strip())
+
+
+@given(
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)),
+    st.sampled_from([repr, json.dumps, np.array, lambda texts: list(np.array(texts))]),
+)
+def test_a_list_in_a_cell_is_its_captions(tmp_path_factory, captions, write):
+    csv.writer(text := io.StringIO()).writerows([("image", "captions"), ("a.jpg", write(captions))])
+    path = tmp_path_factory.getbasetemp() / "lists.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert read_captions(path)[0].captions == tuple(each.strip() for each in captions if each.strip())
+
+
+def test_what_only_looks_like_a_slip_is_kept(save, warnings):
+    rows = (
+        "id,caption,labels\nTotal,A Total petrol station,\"['Fuel, liquid', 'Sign']\"\nb,[Sold] out [sic],\n"
+    )
+    rows += 'c,"Two lines,\nand then, a comma",\nd,1984,\n'
+    assert [(item.captions, item.labels) for item in read_captions(save("a.csv", rows))] == [
+        (("A Total petrol station",), ("Fuel, liquid", "Sign")),
+        (("[Sold] out [sic]",), ()),
+        (("Two lines,\nand then, a comma",), ()),
+        (("1984",), ()),
+    ]
+    assert warnings.text == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("image,caption,split\na.jpg,red,white\n", 'line 2: "white" stands under "split"'),
+        ("image,caption,source\na.jpg,Red, white\n", 'line 2: "white" stands under "source"'),
+        ('id,caption\nshop,"OPEN\ndoor,32"\n', "line 2: a quote opens here and takes in line 3"),
+        ("image,caption\na.jpg,x\nTotal,1\n", 'line 3: the row "Total" looks like a total'),
+        ("```\nimage,caption\na.jpg,x\n```\nb.jpg,y\n", "line 5: the text outside the code fences"),
+    ],
+)
+def test_a_doubtful_row_gets_a_warning_with_its_line(save, warnings, content, message):
+    assert len(read_captions(save("a.csv", content))) == 1
+    assert f"a.csv, {message}" in warnings.text
+
+
+def test_parquet_with_lists_nulls_and_unused_columns(tmp_path):
+    columns = {
+        "image": [{"bytes": None, "path": name} for name in ("007.jpg", "b.1.jpg")],
+        "Captions": [[*EXPECTED["007"], None], EXPECTED["b.1"]],
+        "md5": [b"\xff", b"\xfe"],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet", row_group_size=1)
+    assert read_references(tmp_path / "a.parquet") == EXPECTED
+    pq.write_table(pa.table({"image_id": [7], "alt": ["x"], "split": ["dev"]}), tmp_path / "b.parquet")
+    assert read_captions(tmp_path / "b.parquet", field="alt") == [Item(7, "val", ("x",))]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_with_a_title_a_total_and_a_sheet_per_split(tmp_path, warnings):
+    train = [
+        ["My photos"],
+        [],
+        [None, "Image ID", "Caption", "Taken"],
+        [None, 7.0, "One_x000D_", date(2024, 1, 2)],
+    ]
+    train += [[], [None, 8, 1984], [None, "Total", "=COUNTA(C4:C6)"]]
+    path = workbook(
+        tmp_path / "a.xlsx",
+        Train=train,
+        Validation=[["file", "text"], ["b.jpg", "['x', 'y']"]],
+        Notes=[["Hello"]],
+    )
+    assert [item[:3] for item in read_captions(path)] == [
+        ("7", "train", ("One",)),
+        ("8", "train", ("1984",)),
+        ("b", "val", ("x", "y")),
+    ]
+    assert list(splits(read_captions(path, "val"))) == ["b"]
+    assert 'sheet "Notes" has no header' in warnings.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [(date(2024, 5, 1), "a date"), ("=A1", "without its result"), ("#NAME?", "error")]
+)
+def test_a_cell_that_excel_has_changed_is_refused(tmp_path, cell, cause):
+    with pytest.raises(InputError, match=f'a.xlsx, sheet "S", row 2: "caption" holds .*{cause}'):
+        read_captions(workbook(tmp_path / "a.xlsx", S=[["image", "caption"], ["a.jpg", cell]]))
+
+
+def test_the_size_limit_holds_for_what_gzip_unpacks(save):
+    with pytest.raises(InputError, match=r"a.json.gz is larger than the limit of 1 MB"):
+        check_size(save("a.json.gz", gzip.compress(bytes(10**6 + 1))), 1)
 
 
 def test_textcaps(shared):
@@ -188,9 +314,9 @@ def test_a_folder_with_text_files_serves_as_references(save, tmp_path):
 
 
 def test_sizes_as_spreadsheets_write_them(save):
-    widths = ["1024", "1024.0", "1,024", "1.024", "1\u00a0024", "n/a", "0", "10.24"]
+    widths = ["1024", "1024.0", "1,024", "1.024", "1\u00a0024", "1.024E+03", "１０２４", "n/a", "0", "10.24"]
     path = save("a.csv", "image;width;caption\n" + "".join(f"{n};{w};x\n" for n, w in enumerate(widths)))
-    assert [item.width for item in read_captions(path)] == [1024] * 5 + [None] * 3
+    assert [item.width for item in read_captions(path)] == [1024] * 7 + [None] * 3
 
 
 def test_odd_json_values(save):
@@ -226,7 +352,25 @@ def test_odd_json_values(save):
         ("a.csv", 'image,caption\na.jpg,"open\nb.jpg,swallowed\n', "line 2: .* quote"),
         ("a.csv", "image,caption,split\na.jpg,red, white,val\n", "line 2: .*4 cells"),
         ("a.csv", "image,caption\na.jpg,Café".encode("cp1252"), "Save it as UTF-8"),
-        ("a.xlsx", b"PK", "as CSV"),
+        ("a.xlsx", b"PK", "not a zip file"),
+        ("a.xls", b"", "as .xlsx"),
+        ("a.parquet", b"PAR1", "cannot be read"),
+        ("a.csv.gz", gzip.compress(b"image,caption\na.jpg,x")[:-9], "cut short"),
+        ("a.csv", "image,caption\na.jpg," + "x" * 200_000, "line 2: a cell is longer than the limit"),
+        ("a.csv", 'image,caption\na.jpg,"OPEN\nb.jpg,x\nc.jpg,32"\n', 'line 2: .*line 3.*"b.jpg"'),
+        ("a.csv", 'caption;file\n"OPEN;a.jpg\n32";b.jpg\n', 'line 2: .*line 2.*"a.jpg"'),
+        ("a.csv", 'n,image,caption\n1,a.jpg,"OPEN\n2,b.jpg,32"\n', 'line 2: .*line 3.*"b.jpg"'),
+        ("a.tsv", 'image_id\tcaption\nim_7\t"OPEN\nim_12\t32"\n', 'line 2: .*line 3.*"im_12"'),
+        ("a.csv", "image,caption,split\nb.jpg,x,train\na.jpg,Red, white\n", 'line 3: "white" stands under'),
+        ("a.csv", "image,caption\na.jpg,\"['a', ..., 'z']\"", "line 2: .* looks like a list"),
+        ("a.json", '{"a.jpg": "x",\n"b.jpg": "{",\n"a.jpg": "y"}', 'line 3: the key "a.jpg"'),
+        (
+            "a.json",
+            '[{"image": "a", "text": "x"},\n{"image": "b", "text": "y",\n"text": "z"}]',
+            "line 3: the key",
+        ),
+        ("a.jsonl", '\n{"image": "a", "text": "x", "text": "y"}', 'line 2: the key "text"'),
+        ("a.json", '```json\n{"a.jpg": "x"}\n```', "not valid JSON.* line 1"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,4 +1,3 @@
-import logging
 import unicodedata
 
 import pytest
@@ -9,9 +8,8 @@ from lstmr.pipeline.readers.dataset import read_dataset
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
+def read(tmp_path, warnings):
     """Writes the files, and reads a manifest of them. Paths come back relative."""
-    monkeypatch.setattr(logging.getLogger("lstmr"), "propagate", True)
 
     def read(files, captions=None, rotations=(), **folders):
         for name, text in (files if isinstance(files, dict) else dict.fromkeys(files, "")).items():
@@ -103,6 +101,66 @@ def test_a_missing_file_keeps_its_path_and_borrows_no_other(read):
     files = {"p/a/2.jpg": "", "p/b/1.jpg": "", "c.csv": table("a/1.jpg", "gone.jpg")}
     assert paths(read(files, {"train": "c.csv"}, all="p")) == {"a/1": "p/a/1.jpg", "gone": "p/gone.jpg"}
     assert paths(read({}, {"train": "c.csv"})) == {"a/1": None, "gone": None}
+
+
+@pytest.mark.parametrize("folder", ["val", "validation", "val2017", "x/my_test-1"])
+@pytest.mark.parametrize("name", ["1.jpg", "train/1.jpg", "001"])
+def test_an_image_is_never_taken_from_another_splits_folder(read, caplog, tmp_path, folder, name):
+    files = {f"p/{folder}/1.jpg": "", "q/2.jpg": "", "c.csv": table(name)}
+    for roots in ("p", [f"p/{folder}", "q"]):
+        (item,) = read(files, {"train": "c.csv"}, all=roots)
+        assert not (tmp_path / item.path).exists()
+    assert (
+        f"only another split's folder has a file of that name, such as {tmp_path}/p/{folder}" in caplog.text
+    )
+
+
+def test_each_split_finds_its_own_of_two_files_with_one_name(read):
+    files = {"p/train2017/1.jpg": "", "p/val2017/1.jpg": "", "a.csv": table("1.jpg"), "b.csv": table("1.jpg")}
+    for roots in ("p", ["p/val2017", "p/train2017"]):
+        items = read(files, {"train": "a.csv", "val": "b.csv"}, all=roots)
+        assert [(item.split, item.path) for item in items] == [
+            ("train", "p/train2017/1.jpg"),
+            ("val", "p/val2017/1.jpg"),
+        ]
+
+
+def test_one_file_does_not_serve_two_splits_names(read):
+    files = {"p/val/1.jpg": "", "a.csv": table("train/1.jpg"), "b.csv": table("val/1.jpg")}
+    assert paths(read(files, {"train": "a.csv", "val": "b.csv"}, all="p/val")) == {
+        "train/1": "p/val/train/1.jpg",
+        "val/1": "p/val/1.jpg",
+    }
+
+
+def test_another_splits_folder_serves_where_the_user_says_so(read):
+    files = {"p/train_images/1.jpg": "", "a.csv": table("train/1.jpg"), "b.csv": table("1.jpg")}
+    assert read(files, {"val": "a.csv"}, all="p")[0].path == "p/train_images/1.jpg"
+    assert read(files, {"val": "b.csv"}, val="p/train_images")[0].path == "p/train_images/1.jpg"
+
+
+FOLDERS = {
+    **dict.fromkeys(
+        ("train2017", "Training", "train/test_tubes", "contest", "train_val", "devices"), "train"
+    ),
+    **dict.fromkeys(("val2014", "valid", "dev", "x/my-validation set"), "val"),
+    **dict.fromkeys(("test", "testing_2", "eval", "evaluation", "test-dev2017"), "test"),
+}
+
+
+@pytest.mark.parametrize("listed", [None, "{folder}/{n}.jpg", "{n}.jpg"])
+def test_folders_name_splits_as_in_hugging_faces_imagefolder(read, listed):
+    files = {f"p/{folder}/{n}.jpg": "" for n, folder in enumerate(FOLDERS)}
+    files["c.csv"] = table(*(str(listed).format(folder=folder, n=n) for n, folder in enumerate(FOLDERS)))
+    items = read(files, listed and {"all": "c.csv"}, all="p")
+    assert {item.path[2:].rpartition("/")[0]: item.split for item in items} == FOLDERS
+
+
+def test_several_folders_or_files_are_named_after_their_splits_but_one_is_not(read):
+    files = {"train2017/a.jpg": "", "val2017/b.jpg": "", "train.csv": table("a"), "dev.csv": table("b")}
+    assert splits(read(files, all=["train2017", "val2017"])) == {"a": "train", "b": "val"}
+    assert splits(read(files, {"all": ["train.csv", "dev.csv"]})) == {"a": "train", "b": "val"}
+    assert splits(read(files, all="val2017")) == splits(read(files, {"all": "dev.csv"})) == {"b": "train"}
 
 
 def test_the_same_name_in_two_folders(read):

@@ -2,16 +2,21 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.images import image_size, open_image, upright
+from lstmr.pipeline.readers.images import inspect_image, open_image, upright
 
 SHADES = np.kron([[0, 60, 120], [180, 220, 255]], np.ones((16, 16))).astype(np.uint8)
 GREY = Image.fromarray(SHADES)
 RGB = Image.fromarray(np.dstack([SHADES, SHADES[::-1], SHADES[:, ::-1]]))
 DEEP = SHADES.astype(np.uint16) * 257
+
+
+def image_size(path, rotation=0):
+    return inspect_image(path, rotation)[1]
 
 
 def assert_same(found, expected):
@@ -50,19 +55,36 @@ def test_lettering_on_a_transparent_ground_stays_visible(tmp_path, mode, ink, pa
     assert np.asarray(open_image(tmp_path / "a.png"))[0, :, 0].tolist() == [ink, paper]
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [(suffix, "RGB") for suffix in ("jpg", "png", "webp", "tif", "avif")]
+    + [("tif", mode) for mode in ("L", "P", "RGBA", "CMYK")],
+)
 @pytest.mark.parametrize("orientation", range(10))
-def test_exif_turns_pixels_and_size_once(tmp_path, suffix, orientation):
-    stored, path = GREY.convert("RGB"), tmp_path / f"a.{suffix}"
+def test_exif_turns_pixels_and_size_once(tmp_path, suffix, mode, orientation):
+    if suffix == "avif" and not 1 <= orientation <= 8:
+        orientation = 1  # Its writer refuses the others.
+    stored, path = GREY.convert(mode), tmp_path / f"a.{suffix}"
     stored.getexif()[0x0112] = orientation
-    stored.save(path, exif=stored.getexif())
     expected = ImageOps.exif_transpose(stored)
+    stored.save(path, exif=stored.getexif())
     assert_same(open_image(path), expected)
     assert_same(upright(open_image(path)), expected)
     assert image_size(path) == expected.size
     with Image.open(path) as opened:
         assert_same(upright(opened), expected)
         assert_same(upright(opened), expected)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_a_phones_heic_is_turned_once(tmp_path, orientation):
+    stored, path = GREY.convert("RGB"), tmp_path / "IMG_1.HEIC"
+    stored.getexif()[0x0112] = orientation
+    pillow_heif.encode(
+        "RGB", stored.size, stored.tobytes(), path, quality=-1, exif=stored.getexif().tobytes()
+    )
+    assert_same(open_image(path), expected := ImageOps.exif_transpose(stored))
+    assert image_size(path) == expected.size
 
 
 def test_broken_exif_is_no_reason_to_lose_the_picture(tmp_path):

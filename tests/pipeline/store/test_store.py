@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.execution import tasks
 from lstmr.pipeline.execution.planner import plan
 from lstmr.pipeline.features import codec
@@ -117,3 +118,9 @@ def test_a_slow_task_writes_parts_as_time_passes(tmp_path, monkeypatch):
     task = tasks.Task([EngineOcr("x", Engine(), {})], {"ocr:x": tmp_path}, "cpu", work)
     assert tasks.run_task(task, threads=1) == {}
     assert parts_so_far == [0, 1, 2]
+
+
+def test_a_file_that_is_no_shard_is_named(tmp_path):
+    (path := tmp_path / "shard-0.h5").write_bytes(b"not HDF5")
+    with pytest.raises(LstmrError, match=r"shard-0\.h5 is not a readable shard"):
+        Shard(path).contents()

@@ -45,6 +45,41 @@ def textract(**geometry):
     return {"Blocks": [{"BlockType": "PAGE"}, word | {"BlockType": "LINE"}, word]}
 
 
+def paddle_3(**more):
+    boxes = {"dt_polys": [[[9, 9]] * 4, QUAD], "rec_polys": [QUAD]}
+    return {"input_path": "in/a.png", **boxes, "rec_texts": ["A&é"], "rec_scores": [0.5], **more}
+
+
+def named_google(name):
+    return google({"vertices": VERTICES}) | {"context": {"uri": f"gs://bucket/{name}.jpg"}}
+
+
+def alto(unit, size, box):
+    return f"""<?xml version="1.0"?>
+<alto xmlns="http://www.loc.gov/standards/alto/ns-v4#"><Description><MeasurementUnit>{unit}</MeasurementUnit>
+</Description><Layout><Page WIDTH="{2 * size}" HEIGHT="{size}"><PrintSpace><TextBlock><TextLine>
+<String CONTENT="A&amp;é" WC="0.5" {box}<ALTERNATIVE>No</ALTERNATIVE></String><SP/>
+</TextLine></TextBlock></PrintSpace></Page></Layout></alto>"""
+
+
+def job(*ids, **more):
+    """A reply with these of a job's blocks."""
+    blocks = {
+        "page": {"BlockType": "PAGE", "Relationships": [{"Type": "CHILD", "Ids": ["line"]}]},
+        "line": {"BlockType": "LINE", "Text": "A&é", "Relationships": [{"Type": "CHILD", "Ids": ["word"]}]},
+        "word": textract(Polygon=[{"X": x / 200, "Y": y / 100} for x, y in QUAD])["Blocks"][2],
+    }
+    return {
+        "JobStatus": "SUCCEEDED",
+        "Blocks": [blocks[each] | {"Id": each, "Page": 1} for each in ids],
+        **more,
+    }
+
+
+def lines(*values):
+    return "\n".join(map(json.dumps, values))
+
+
 @pytest.fixture
 def save(tmp_path):
     def save(name, content):
@@ -63,7 +98,77 @@ def texts(records):
     return {image: [word.text for word in record.words(SIZE)] for image, record in records.items()}
 
 
+TSV = "level\tpage_num\tword_num\tleft\ttop\twidth\theight\tconf\ttext\n1\t1\t0\t0\t0\t400\t200\t-1\t\n"
+TSV_WORD = "5\t1\t1\t0\t50\t200\t50\t50.0\t{}\n"
+POINTS = [{"x": x, "y": y} for x, y in QUAD]
+AZURE_PAGE = {
+    "width": 200,
+    "height": 100,
+    "unit": "pixel",
+    "lines": [{"words": [{"text": "A&é", "bounding_box": FLAT}]}],
+}
+
 FORMATS = {
+    "own with more keys": ([own(quad=QUAD) | {"error": None, "context": "x", "regions": []}], None),
+    "easyocr beside a name": (
+        lines({"image": "a.jpg", "result": [[QUAD, "A&é"]]}, {"image": "b", "result": []}),
+        None,
+    ),
+    "paddle 2": ([[[QUAD, ["A&é", 0.5]]]], 0.5),
+    "paddle 2.5": ([[QUAD, ["A&é", 0.5]]], 0.5),
+    "paddle 2 by image": ({"a.jpg": [[[QUAD, ["A&é", 0.5]]]], "b.jpg": [None]}, 0.5),
+    "paddle 3": (paddle_3(), 0.5),
+    "paddle 3 json": ([{"res": paddle_3(doc_preprocessor_res={"angle": 0})}], 0.5),
+    "easyocr": ([[QUAD, "A&é", 0.5]], 0.5),
+    "easyocr by image": ({"b": [], "a": [[[[str(x), str(y)] for x, y in QUAD], "A&é", "0.5"]]}, 0.5),
+    "easyocr paragraph": ([[QUAD, "A&é"]], None),
+    "easyocr dict": ([{"boxes": QUAD, "text": "A&é", "confident": 0.5}], 0.5),
+    "easyocr json": ([json.dumps({"boxes": QUAD, "text": "A&é", "confident": 0.5})], 0.5),
+    "easyocr command": (repr(([[np.int32(x), np.int32(y)] for x, y in QUAD], "A&é", np.float64(0.5))), 0.5),
+    "tsv": (TSV + TSV_WORD.format("A&é") + TSV_WORD.format(" "), 0.5),
+    "tsv as csv": ((TSV + TSV_WORD.format("A&é")).replace("\t", ","), 0.5),
+    "tsv as json": (
+        {
+            "level": [5],
+            "word_num": [1],
+            "left": [0],
+            "top": [25],
+            "width": [100],
+            "height": [25],
+            "conf": ["50"],
+            "text": ["A&é"],
+        },
+        0.5,
+    ),
+    "alto": (alto("pixel", 100, 'HPOS="0" VPOS="25" WIDTH="100" HEIGHT="25">'), 0.5),
+    "alto mm10": (alto("mm10", 800, 'HPOS="0" VPOS="200" WIDTH="800" HEIGHT="200">'), 0.5),
+    "alto shape": (alto("pixel", 100, '><Shape><Polygon POINTS="0,25 100,25 100,50 0,50"/></Shape>'), 0.5),
+    "hocr alternatives": (
+        HOCR.format("", HOCR_WORD.replace("é", "<span class='alternatives'><ins>é</ins><del>e</del></span>")),
+        0.5,
+    ),
+    "azure python": (
+        {"status": "OperationStatusCodes.succeeded", "analyze_result": {"read_results": [AZURE_PAGE]}},
+        None,
+    ),
+    "azure python page": ([AZURE_PAGE], None),
+    "azure python documents": (
+        {
+            "model_id": "prebuilt-read",
+            "pages": [AZURE_PAGE | {"words": [{"content": "A&é", "polygon": POINTS}]}],
+        },
+        None,
+    ),
+    "azure ocr": (
+        {"regions": [{"lines": [{"words": [{"text": "A&é", "bounding_box": "0,25,100,25"}]}]}]},
+        None,
+    ),
+    "google file": ({"responses": [{"responses": [google({"vertices": VERTICES})], "totalPages": 1}]}, 0.5),
+    "google list": ([named_google("b"), named_google("a")], 0.5),
+    "google lines": (lines(named_google("b"), {"responses": [named_google("a")]}), 0.5),
+    "textract replies": ([job("page", NextToken="x"), job("line", NextToken="y"), job("word")], 0.5),
+    "textract lines": (lines(job("page", "line", NextToken="x"), job("word")), 0.5),
+    "textract merged": (job("page", "line", "word", NextToken="x"), 0.5),
     "own quad": (own(quad=QUAD, confidence=0.5), 0.5),
     "own box at twice the size": (own(box=[0, 50, 200, 100]) | {"width": 400, "height": 200}, None),
     "rosetta": (rosetta(top_left_x=0, top_left_y=0.25, width=0.5, height=0.25, rotation=0), None),
@@ -136,7 +241,8 @@ FORMATS = {
     "icdar 2013": ('0 25 100 50 "A&é"', None),
     "icdar mlt": ("0,25,100,25,100,50,0,50,Latin,A&é\n1,1,2,1,2,2,1,2,None,###", None),
     "paddle": (
-        "images\\a.jpg\t" + json.dumps([{"transcription": text, "points": QUAD} for text in ("###", "A&é")]),
+        "images\\a.jpg\t"
+        + json.dumps([{"transcription": text, "points": QUAD} for text in ("###", "A&é", "*")]),
         None,
     ),
     "paddle polygon": (
@@ -204,6 +310,107 @@ def test_hocr_of_the_installed_tesseract_starts_turned_text_at_its_own_top_left(
     top_left, top_right, _, bottom_left = np.array(word.quad)
     assert np.sign(top_right - top_left).tolist() == [0, -1]  # It reads upwards.
     assert np.sign(bottom_left - top_left).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("boxes", [0, 1])
+@pytest.mark.parametrize("choices", [1, 2])
+def test_every_output_of_the_installed_tesseract_gives_the_same_words(tmp_path, choices, boxes):
+    image = Image.new("L", (620, 100), "white")
+    ImageDraw.Draw(image).text((20, 20), '"Cold beer" & more', font=ImageFont.load_default(50))
+    image.save(tmp_path / "in.png")
+    settings = ["-c", f"lstm_choice_mode={choices}", "-c", f"hocr_char_boxes={boxes}"]
+    command = [
+        "tesseract",
+        tmp_path / "in.png",
+        tmp_path / "a",
+        "--psm",
+        "7",
+        *settings,
+        "hocr",
+        "tsv",
+        "alto",
+        "txt",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    hocr, tsv, xml = (
+        [word[::2] for word in words(tmp_path / f"a.{kind}", None)] for kind in ("hocr", "tsv", "xml")
+    )
+    assert hocr == tsv == xml
+    assert [text for text, _ in tsv] == (tmp_path / "a.txt").read_text().split() != []
+
+
+def test_tsv_keeps_a_words_own_quotes(save):
+    quoted = ['"OPEN', "all", 'day"', '"Inn"']
+    assert [word.text for word in words(save("a.tsv", TSV + "".join(map(TSV_WORD.format, quoted))))] == quoted
+
+
+@pytest.mark.parametrize(
+    "content", [[], [None], [[]], "null", {}, TSV, paddle_3(rec_texts=[], rec_scores=[], rec_polys=[])]
+)
+def test_a_picture_without_text_is_no_error(save, content):
+    assert words(save("a.json", content)) == []
+
+
+@pytest.mark.parametrize(
+    "before", [{"angle": 180}, {"angle": -1, "model_settings": {"use_doc_unwarping": True}}]
+)
+def test_boxes_on_a_picture_that_paddleocr_changed_are_left_out(save, warnings, before):
+    assert words(save("a_res.json", paddle_3(doc_preprocessor_res=before)).parent) == [Word("A&é", 0.5)]
+    assert "a_res.json: PaddleOCR turned or unwarped" in warnings.text
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (
+            {
+                "x.json": {
+                    "responses": [named_google("a"), named_google("b") | {"error": {"message": "Quota"}}]
+                }
+            },
+            "Quota",
+        ),
+        (
+            {"x.json": {"responses": [named_google("b") | {"fullTextAnnotation": 3}, named_google("a")]}},
+            "response 1",
+        ),
+        ({"x.jsonl": lines(own("b"))[:-5] + "\n" + lines(own())}, "line 1 is not valid JSON"),
+        ({"x.jsonl": lines({"image_id": "b", "wrods": []}, own())}, "line 1 is in none"),
+        ({"x.jsonl": lines(own(), {"image_id": "b", "error": "timeout"})}, "timeout"),
+        ({"x.jsonl": lines(own(), {"image_id": "b", "words": [], "error": "timeout"})}, "timeout"),
+        (
+            {"a.txt": "A caption", "a.tsv": TSV + TSV_WORD.format("A&é"), "b.json": {}, "b.txt": ""},
+            "same image",
+        ),
+        ({"x.json": {"data": [own(), own("b", box=[1, 2])]}}, "row 2 does not follow"),
+        ({"x.json": {"a.jpg": [[QUAD, "A&é", 1]], "b.jpg": "timeout"}}, '"b.jpg" is in none'),
+        ({"x.txt": f"b.jpg\t[{{\na.jpg\t{json.dumps([{'transcription': 'A&é', 'points': QUAD}])}"}, "line 1"),
+        ({"a.json": own(), "b.json": '{"Blocks": ['}, "b.json is not valid JSON"),
+        ({"a.json": own(), "b.json": {"status": "failed", "created_date_time": ""}}, '"failed"'),
+        ({"a.json": own(), "b.xml": "<alto><Layout>"}, "not valid XML"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_record_fails_its_own_image_alone(save, files, message):
+    paths = [save(name, content) for name, content in files.items()]
+    records = read_ocr_source(paths[0].parent if len(paths) > 1 else paths[0], "ab")
+    assert [word.text for word in records["a"].words(SIZE)] == ["A&é"]
+    with pytest.raises(InputError, match=message):
+        records["b"].words(SIZE)
+
+
+def test_batches_are_matched_by_the_names_inside_however_many_there_are(save, tmp_path):
+    for number in range(120):  # These files are also named like the images.
+        save(
+            f"{number}.json",
+            {"responses": [named_google(f"{split}/{number + 1}") for split in ("train", "val")]},
+        )
+    found = read_ocr_source(tmp_path, ["train/7", "val/7", "train/120", "test/8"])
+    assert {image: record.place.removeprefix(f"{tmp_path}/") for image, record in found.items()} == {
+        "train/7": "6.json, response 1",
+        "val/7": "6.json, response 2",
+        "train/120": "119.json, response 1",
+    }
 
 
 def test_a_folder_with_one_file_an_image(save, tmp_path):
@@ -288,6 +495,13 @@ def test_fractions_need_a_size(save):
         ("1,1,2,1,2,2,1,2,x\n1,1,2,1,2,nan,1,2,y", "line 2: expected"),
         ("nan,1,2,1,2,2,1,2,x", "line 1: expected"),
         ("a.jpg\t[{", "line 1 is not valid JSON"),
+        (job("word", NextToken="x"), "last reply has a NextToken"),
+        ([job("page", NextToken="x"), job("word")], "1 of the blocks"),
+        (job("page", "line", "word", DocumentMetadata={"Pages": 2}), "1 of 2 pages"),
+        (job(JobStatus="FAILED", StatusMessage="Too large"), "Too large"),
+        (paddle_3(rec_texts=["x", "y"]), "2 rec_texts"),
+        (TSV + TSV, "line 4 .* second image"),
+        ("<html><p>Not found", "none of the OCR formats"),
         ("Just text", "none of the OCR formats"),
         ({"results": []}, "none of the OCR formats"),
     ],

@@ -1,0 +1,1 @@
+"""The formats of caption files. Each gives plain rows."""

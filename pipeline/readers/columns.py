@@ -1,0 +1,103 @@
+"""Which column of a row holds what."""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.splits import SPLIT_NAMES
+from lstmr.pipeline.readers.values import FENCE, as_texts
+
+MAX_SIDECAR_MB = 1
+
+# Column keys, the likeliest first.
+IDS = ("imageid", "imgid", "photoid")
+FILES = (
+    *("filename", "imagepath", "filepath", "image", "imagefile", "imagefilename", "imagename"),
+    *("file", "path", "img", "photo", "picture"),
+)
+SENTENCES = ("captionstr", "caption", "captions", "text", "sentence", "sentences", "description", "comment")
+CAPTIONS = (*SENTENCES, "raw", "referencestrs", "txt")
+
+
+@lru_cache(maxsize=1024)
+def column_key(name: object) -> str:
+    """`Image ID`, `image_id` and `imageId` are one column."""
+    return "".join(filter(str.isalnum, str(name).casefold()))
+
+
+class Columns(NamedTuple):
+    """Which of a row's own names holds what. None is in no row, so `row.get(None)` is None."""
+
+    captions: list[Any]
+    id: Any
+    file: Any
+    split: Any
+    width: Any
+    height: Any
+    labels: Any
+    references: Any
+
+    def used(self) -> list[Any]:
+        return list(dict.fromkeys(filter(None, [*self.captions, *self[1:]])))
+
+
+class Fields(NamedTuple):
+    """The columns that the manifest names, if their names are unusual."""
+
+    caption: str | None = None
+    image: str | None = None
+
+    def columns(self, names: tuple[Any, ...]) -> Columns:
+        return _columns(names, *self)
+
+    def header_fit(self, keys: list[str]) -> int:
+        """How well a line of a table would serve as its header."""
+        columns = self.columns(tuple(keys))
+        return 1 + bool(columns.captions) + (len(keys) > 1) if columns.id or columns.file else 0
+
+
+@lru_cache(maxsize=256)
+def _columns(names: tuple[Any, ...], field: str | None, image_field: str | None) -> Columns:
+    by_key = {column_key(name): name for name in names}
+
+    def first(*keys: str) -> Any:
+        return next((by_key[key] for key in keys if key in by_key), None)
+
+    if image_field:
+        image_id, file = None, first(column_key(image_field))
+    else:
+        file = first(*FILES)  # Beside a file name, `id` numbers the rows.
+        image_id = first(*IDS) if file else first(*IDS, "id", "key")
+    caption = first(column_key(field)) if field else first(*CAPTIONS)
+    numbered = [name for name in names if not field and re.fullmatch(r"caption(str|\d*)", column_key(name))]
+    return Columns(
+        numbered or ([caption] if caption else []),
+        image_id,
+        file,
+        first("split", "setname"),
+        first("imagewidth", "width"),
+        first("imageheight", "height"),
+        first("imageclasses", "labels"),
+        "reference_strs" if "reference_strs" in names and not field else None,
+    )
+
+
+def captions_in(row: dict[str, Any], fields: Fields, place: str) -> tuple[str, ...]:
+    return sum((as_texts(row[column], place) for column in fields.columns(tuple(row)).captions), ())
+
+
+def split_in(row: dict[str, Any], fields: Fields) -> str:
+    stated = str(row.get(fields.columns(tuple(row)).split) or "").strip().lower()
+    return SPLIT_NAMES.get(column_key(stated), stated)
+
+
+def caption_lines(content: bytes | None, place: str) -> tuple[str, ...]:
+    """The captions in the .txt beside an image, one per line. None is a file that is too large to read."""
+    if content is None or len(content) > MAX_SIDECAR_MB * 10**6:
+        raise InputError(f"{place} is larger than the limit of {MAX_SIDECAR_MB} MB. Shorten it.")
+    try:
+        lines = re.split("[\r\n]", content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
+    return tuple(text for line in lines if not FENCE.fullmatch(line) for text in as_texts(line, place))

@@ -1,0 +1,58 @@
+"""ALTO, the XML that libraries, ABBYY and Tesseract write, in any of its versions."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, parse
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.ocr_files.formats import TEXT_FORMATS
+from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, polygon_corners, sized_box_corners, turned
+from lstmr.pipeline.readers.text_files import open_bytes
+
+
+def is_alto(head: str, _suffix: str) -> bool:
+    return head.startswith("<") and bool(re.search(r"<(\w+:)?alto[\s>]", head))
+
+
+@TEXT_FORMATS.register("ALTO", is_alto)
+def alto_pages(path: Path) -> Iterator[Page]:
+    try:
+        with open_bytes(path) as file:
+            root = parse(file).getroot()
+    except ParseError as error:
+        raise InputError(f"{path} is not valid XML: {error}.") from None
+    name = root.findtext(".//{*}sourceImageInformation/{*}fileName", "").strip() or None
+    unit = root.findtext(".//{*}MeasurementUnit", "pixel").strip()
+    for page in root.iterfind(".//{*}Page"):
+        width, height = page.get("WIDTH"), page.get("HEIGHT")
+        if unit == "pixel":
+            yield Page(name, str(path), _words(page, "0", (1, 1)), (width, height))
+        elif width and height:  # Tenths of a millimetre, or 1/1200 inch.
+            yield Page(name, str(path), _words(page, "0", (float(width), float(height))), fractions=True)
+        else:
+            raise InputError(f"{path} measures in {unit}, and its Page has no WIDTH and HEIGHT. Add them.")
+
+
+def _words(element: Element, rotation: str, unit: tuple[float, float]) -> Iterator[RawWord]:
+    """The halves of a hyphenated word stay apart, since each has a box of its own."""
+    rotation = element.get("ROTATION", rotation)
+    if element.tag.rpartition("}")[2] != "String":
+        for child in element:
+            yield from _words(child, rotation, unit)
+    elif (text := element.attrib["CONTENT"]).strip():
+        corners = _corners(element, rotation)
+        yield (
+            text,
+            element.get("WC"),
+            corners and [float(value) / unit[i % 2] for i, value in enumerate(corners)],
+        )
+
+
+def _corners(word: Element, rotation: str) -> list[float] | None:
+    box = [word.get(key) for key in ("HPOS", "VPOS", "WIDTH", "HEIGHT")]
+    if all(box):
+        return turned(sized_box_corners(*box), rotation)
+    polygon = word.find("{*}Shape/{*}Polygon")
+    numbers = re.findall(r"-?[\d.]+", "" if polygon is None else polygon.attrib["POINTS"])
+    return polygon_corners(list(zip(numbers[::2], numbers[1::2], strict=True)))

@@ -1,0 +1,1 @@
+"""Between a location and its bytes: folders, URLs, and the members of archives."""

@@ -1,0 +1,94 @@
+"""The one way to a file's bytes. An archive counts as a folder: `shards/00000.tar/a.jpg`."""
+
+import errno
+import io
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import BinaryIO, NamedTuple
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.columns import Fields
+from lstmr.pipeline.readers.sources import stores
+from lstmr.pipeline.readers.sources.archive import ARCHIVES, Archive, Member, damage_explained
+
+_one_reader = threading.Lock()  # An open archive has one position.
+
+
+class Inside(NamedTuple):
+    archive: str
+    stamp: str
+    name: str  # Empty for the archive itself.
+
+
+@lru_cache(maxsize=1024)
+def is_archive(name: str) -> bool:
+    return ARCHIVES.find(stores.file_name(name).lower()) is not None
+
+
+@lru_cache(maxsize=1024)
+def _named_like_archives(folder: str) -> list[str]:
+    origin = stores.ORIGIN.match(folder)
+    ends = (end for end, letter in enumerate(f"{folder}/") if letter == "/")
+    return [
+        folder[:end] for end in ends if end > (origin.end() if origin else 0) and is_archive(folder[:end])
+    ]
+
+
+def archive_around(location: str, file_stamp: Callable[[str], str] = stores.stamp) -> Inside | None:
+    for archive in _named_like_archives(location.rpartition("/")[0]):
+        with suppress(IsADirectoryError, FileNotFoundError):  # Folders are named photos.zip too.
+            return Inside(archive, file_stamp(archive), location[len(archive) + 1 :])
+    return None
+
+
+def stamp(location: str, archive_stamp: Callable[[str], str] = stores.stamp) -> str:
+    """Changes whenever the file may have. For many members, pass a cached `stores.stamp`."""
+    inside = archive_around(location, archive_stamp)
+    return inside.stamp if inside else stores.stamp(location)
+
+
+def exists(location: str) -> bool:
+    """Whether the file, or the archive that should hold it, can be reached."""
+    try:
+        stamp(location)
+    except (OSError, InputError):
+        return False
+    return True
+
+
+def local_file(location: str) -> str | None:
+    """The file on disk that holds it, if any."""
+    if stores.is_url(location):
+        return None
+    return inside.archive if (inside := archive_around(location)) else location
+
+
+def open_file(location: os.PathLike[str] | str, offset: int | None = None) -> BinaryIO:
+    """`offset` is that of a `Member`. Without it, a tar file is scanned once per process."""
+    location = str(location)
+    if not (inside := archive_around(location)):
+        return stores.open_whole(location)
+    with _one_reader, damage_explained(location):
+        content = _kept_open(inside.archive, inside.stamp, os.getpid()).read(inside.name, offset)
+    if content is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
+    return io.BytesIO(content)
+
+
+def members(archive: str, fields: Fields) -> list[Member]:
+    with _one_reader, damage_explained(archive):
+        return _open(archive).members(fields)
+
+
+def _open(archive: str) -> Archive:
+    kind = ARCHIVES.find(stores.file_name(archive).lower())
+    assert kind
+    return kind(archive)
+
+
+@lru_cache(maxsize=4)
+def _kept_open(archive: str, _stamp: str, _process: int) -> Archive:
+    return _open(archive)

@@ -1,0 +1,69 @@
+"""Tar files, such as WebDataset's shards."""
+
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.columns import Fields
+from lstmr.pipeline.readers.sources import stores
+from lstmr.pipeline.readers.sources.archive import (
+    ARCHIVES,
+    MEMBER_READ_AHEAD,
+    SCAN_READ_AHEAD,
+    Archive,
+    Entry,
+    Member,
+    plain_name,
+    with_sidecars,
+)
+
+
+@ARCHIVES.register("tar", lambda name: name.endswith((".tar", ".tar.gz", ".tgz")))
+class Tar(Archive):
+    """A tar file has no index, so fsspec's own reader scans all of it in each process. Offsets spare that."""
+
+    def members(self, fields: Fields) -> list[Member]:
+        return with_sidecars(self._scan(), self.location, fields)
+
+    def read(self, name: str, offset: int | None) -> bytes | None:
+        header = self._header(name, offset) or self._header(name, self._offsets.get(name))
+        if header is None:
+            return None
+        if not header.isfile():
+            raise InputError(f"{self.location}/{name} is a link, and links in archives are not followed.")
+        stores.check_fits(header.size, f"{self.location}/{name}")
+        return _content(self._tar, header)
+
+    def _header(self, name: str, offset: int | None) -> tarfile.TarInfo | None:
+        if offset is not None:
+            self._tar.fileobj.seek(offset)
+            with suppress(tarfile.TarError):
+                header = tarfile.TarInfo.fromtarfile(self._tar)
+                return header if plain_name(header.name) == name else None
+        return None
+
+    @cached_property
+    def _tar(self) -> tarfile.TarFile:
+        return tarfile.open(fileobj=stores.open_parts(self.location, MEMBER_READ_AHEAD))
+
+    @cached_property
+    def _offsets(self) -> dict[str, int | None]:
+        return {entry.name: entry.offset for entry in self._scan()}
+
+    def _scan(self) -> Iterator[Entry]:
+        with stores.open_parts(self.location, SCAN_READ_AHEAD) as file, tarfile.open(fileobj=file) as tar:
+            for header in tar:
+                if not header.isdir():
+                    yield Entry(
+                        plain_name(header.name), header.offset, header.size, partial(_content, tar, header)
+                    )
+            tar.fileobj.seek(tar.offset)  # tarfile takes a cut or a damaged header for the end.
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError(f"it breaks off at byte {tar.offset:,}")
+
+
+def _content(tar: tarfile.TarFile, header: tarfile.TarInfo) -> bytes:
+    file = tar.extractfile(header) if header.isfile() else None
+    return file.read() if file else b""

@@ -1,0 +1,129 @@
+"""Single values in users' files, with errors that name their place."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from lstmr.manifests.errors import InputError
+
+MAX_FILE_MB = 500
+MAX_CAPTION = 100_000  # characters
+FENCE = re.compile(r"\s*(```+|~~~+)[\w ]*\s*")  # Markdown's, around text that was copied from a chat.
+
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]')
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_LIST = re.compile(
+    r"""\[\s*(?:(?:np\.str_\(|u|\{|\[)*['"].*|(?:None|null|nan|NaN),.*)?\]|\(['"].*['"],\s*(['"].*)?\)""",
+    re.S,
+)
+_BETWEEN_TEXTS = re.compile(r"(?:[\s,()u]|np\.str_|None|null|nan|NaN)*+")
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        for key, each in pairs:
+            if each is not value[key] and each != value[key]:
+                raise _RepeatedKeyError(key)
+    return value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+class NotJsonError(InputError):
+    pass
+
+
+def parse_json(text: str | bytes, place: object) -> Any:
+    """A key with two values is an error, where Python would keep the last."""
+    try:
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text), "surrogatepass")
+        return _DECODER.decode(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise NotJsonError(f"{place} is not valid JSON: {error}.") from error
+    except _RepeatedKeyError as error:
+        line = "" if ", line " in str(place) else f", line {_line_of_repeat(str(text), str(error))}"
+        raise InputError(
+            f'{place}{line}: the key "{error}" comes a second time, with another value. '
+            "Keep one, or put several captions in a list."
+        ) from None
+
+
+def _line_of_repeat(text: str, key: str) -> int:
+    has_key = [False]  # For each open object.
+    for token in _JSON_TOKEN.finditer(text):
+        if token[0] == "{":
+            has_key.append(False)
+        elif token[0] == "}":
+            has_key.pop()
+        elif token[2] and json.loads(token[1]) == key:
+            if has_key[-1]:
+                break
+            has_key[-1] = True
+    return text.count("\n", 0, token.start()) + 1
+
+
+def as_text(value: object, place: object, what: str, limit: int) -> str:
+    """A caption or token as a string that can be stored. Spreadsheets turn some into numbers."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise InputError(f"{place}: a {what} must be text, not {value!r:.100}.")
+    text = str(value)
+    if len(text) > limit:
+        raise InputError(
+            f"{place}: a {what} has {len(text):,} characters; the limit is {limit:,}. Shorten it."
+        )
+    return text if text.isascii() else text.encode(errors="ignore").decode()  # JSON allows half an emoji.
+
+
+def as_texts(value: Any, place: object, what: str = "caption") -> tuple[str, ...]:
+    """One text or a list of them, without the empty ones."""
+    if is_written_list(value):
+        value = _written_list(value.strip(), place)
+    values = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    # pandas writes an empty cell as NaN.
+    present = (
+        each for each in values if not (each is None or (isinstance(each, float) and math.isnan(each)))
+    )
+    return tuple(filter(None, (as_text(each, place, what, MAX_CAPTION).strip() for each in present)))
+
+
+def is_written_list(value: object) -> bool:
+    text = value.strip() if isinstance(value, str) else ""
+    return text.endswith(("]", ")")) and bool(_LIST.fullmatch(text))
+
+
+def _written_list(text: str, place: object) -> list[Any]:
+    """A list in a cell, as JSON, Python or NumPy writes it. NumPy leaves out the commas."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if _BETWEEN_TEXTS.fullmatch(_QUOTED.sub("", text[1:-1])):
+        with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+            return [ast.literal_eval(each) for each in _QUOTED.findall(text)]
+    raise InputError(
+        f"{place}: {text:.80} looks like a list, but is no list of texts. "
+        'Write it as ["One", "Two"], or give each its own row.'
+    )
+
+
+def as_id(value: object, place: object) -> str | int:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # pandas writes 12.0.
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    raise InputError(f"{place}: the image is named by {value!r:.100}. Give its id or its file name.")
