@@ -76,8 +76,11 @@ def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True)
                 f"{path}, line {line}: a cell is longer than the limit of {csv.field_size_limit():,} "
                 "characters. Shorten it."
             ) from None
-        if len(written) > 1 or cause == "unexpected end of data":
-            cause = f"a quote opens here and runs on to line {line + len(written) - 1} ({cause})"
+        if len(written) > 1:
+            last = line + len(written) - 1
+            cause = f"a quote opens here and runs over {written[1].strip()!r:.60} to line {last} ({cause})"
+        elif cause == "unexpected end of data":
+            cause = "a quote opens here and is not closed"
         raise InputError(f"{path}, line {line}: {cause}. {quoting_advice(delimiter)}") from None
 
 

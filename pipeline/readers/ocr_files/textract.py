@@ -9,6 +9,9 @@ from lstmr.pipeline.readers.ocr_files.formats import JSON_FORMATS, has_keys
 from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, polygon_corners, sized_box_corners
 
 Block = dict[str, Any]
+OPEN_TOKEN = (
+    "the last reply has a NextToken, but no block seems to be missing. Check that all replies were saved"
+)
 
 
 def _is_result(value: Any) -> bool:
@@ -33,9 +36,12 @@ def textract_pages(result: Any, place: str) -> Iterator[Page]:
     for page in pages.values() or [[]]:
         if Counter(block["BlockType"] for block in page)["PAGE"] > 1:
             raise InputError(f"{place} has the results of several images. Give each a file, named by its id.")
-        yield Page(
-            None, place, (_word(block) for block in page if block["BlockType"] == "WORD"), fractions=True
-        )
+        words = (_word(block) for block in page if block["BlockType"] == "WORD")
+        yield Page(None, place, words, fractions=True, warning=OPEN_TOKEN if _ends_open(replies) else "")
+
+
+def _ends_open(replies: list[dict[str, Any]]) -> bool:
+    return all(reply.get("NextToken") for reply in replies)
 
 
 def _check_complete(replies: list[dict[str, Any]], blocks: list[Block], pages: int, place: str) -> None:
@@ -47,7 +53,7 @@ def _check_complete(replies: list[dict[str, Any]], blocks: list[Block], pages: i
     }
     lacking = children - {block.get("Id") for block in blocks}
     # Some programs append the later replies' blocks to the first, and leave its token in.
-    if all(reply.get("NextToken") for reply in replies) and (lacking or not children):
+    if _ends_open(replies) and (lacking or not children):
         cause = "its last reply has a NextToken"
     elif lacking and "JobStatus" in replies[0]:
         cause = f"{len(lacking):,} of the blocks that it refers to are not there"

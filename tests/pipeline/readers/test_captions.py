@@ -349,7 +349,7 @@ def test_odd_json_values(save):
         ("a.jsonl", '{"image_id": 1, "caption": "x"}\n{oops', "line 2 is not valid JSON"),
         ("a.csv", "a.jpg,A sign\n", "no header row"),
         ("a.csv", "image,caption\n,A sign\n", "line 2: the image is named by ''"),
-        ("a.csv", 'image,caption\na.jpg,"open\nb.jpg,swallowed\n', "line 2: .* quote"),
+        ("a.csv", 'image,caption\na.jpg,"open\nb.jpg,swallowed\n', "line 2: a quote opens .*b.jpg.* line 3"),
         ("a.csv", "image,caption,split\na.jpg,red, white,val\n", "line 2: .*4 cells"),
         ("a.csv", "image,caption\na.jpg,Café".encode("cp1252"), "Save it as UTF-8"),
         ("a.xlsx", b"PK", "not a zip file"),

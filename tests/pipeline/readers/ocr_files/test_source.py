@@ -339,6 +339,12 @@ def test_every_output_of_the_installed_tesseract_gives_the_same_words(tmp_path, 
     assert [text for text, _ in tsv] == (tmp_path / "a.txt").read_text().split() != []
 
 
+def test_a_textract_result_that_seems_whole_despite_its_token_is_mentioned(save, warnings):
+    assert words(save("a.json", FORMATS["textract replies"][0])) and not warnings.text
+    assert words(save("a.json", FORMATS["textract merged"][0]))
+    assert "a.json: the last reply has a NextToken" in warnings.text
+
+
 def test_tsv_keeps_a_words_own_quotes(save):
     quoted = ['"OPEN', "all", 'day"', '"Inn"']
     assert [word.text for word in words(save("a.tsv", TSV + "".join(map(TSV_WORD.format, quoted))))] == quoted
