@@ -1,4 +1,4 @@
-# The paper's network with the additions that docs/results.md measures.
+# The paper's network with the additions that docs/results.md describes.
 hidden_size: 192
 attention_size: 32
 dropout: 0.3
