@@ -1,30 +1,34 @@
 """One image of the gallery: a pane for each variant, with the predictions of the runs that read it."""
 
-import base64
-import difflib
-import io
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
+from PIL.Image import Image
+
 from lstmr.manifests.errors import InputError
-from lstmr.model.report.figures import SceneText, scene_text
+from lstmr.model.report.outcomes import lead
 from lstmr.model.report.plot import Detection, confident_objects, path_points
-from lstmr.model.report.runs import RunFigures, unused
-from lstmr.pipeline.features.captions import caption_spans
+from lstmr.model.report.runs import RunFigures
+from lstmr.model.report.scene_text import (
+    MOST_CHARACTERS,
+    MOST_REFERENCES,
+    Reading,
+    SceneText,
+    mentions,
+    uncopied,
+)
+from lstmr.model.writing import spell
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Point, Size, Word
-from lstmr.pipeline.text import normalise
-
-_THUMBNAIL = (560, 560)
-_MOST_REFERENCES, _MOST_CHARACTERS, _MOST_MISSED = 10, 600, 20
 
 log = logging.getLogger(__name__)
 
 
 class Phrase(NamedTuple):
-    """A stretch of text. Its kind is "read" or "missed" by the OCR, "copied" by a model, or "" if common."""
+    """A stretch of text. Its kind is a `Reading`'s, "copied" or "unused" by a model, or "" if common."""
 
     text: str
     kind: str = ""
@@ -36,6 +40,7 @@ class Prediction:
     run: RunFigures
     phrases: list[Phrase]
     cider: float | None
+    leads: dict[str, float]  # By the other runs' names.
     path: list[Point]
     unused: list[Phrase]
 
@@ -47,82 +52,97 @@ class Pane:
     words: list[Word]
     objects: list[Detection]
     references: list[list[Phrase]]
-    missed: dict[str, Phrase | None]  # Each with a token that may be its misreading.
+    misread: list[Phrase]
+    missed: list[Phrase]
     predictions: list[Prediction]
+
+    @property
+    def has_boxes(self) -> bool:
+        return any(word.quad for word in self.words) or any(each.box for each in self.objects)
 
 
 @dataclass
 class Card:
     item: Item
-    picture: str | None  # A data URI.
+    picture: Image | None
     panes: list[Pane]
+    tags: list[str]  # What the page's filters look for.
 
 
-def make_card(item: Item, variants: Sequence[Variant], runs: Sequence[RunFigures]) -> Card:
-    """`variants` are those that have the image."""
-    panes = [_pane(variant.item(item.id), variant, runs) for variant in variants]
-    return Card(item, _thumbnail(item, variants[0]), panes)
+def make_card(item: Item, scene_text: SceneText, runs: Sequence[RunFigures]) -> Card:
+    variants = scene_text.variants_of(item)
+    panes = [_pane(variant.item(item.id), variant, scene_text, runs) for variant in variants]
+    tags = sorted({*_word_tags(panes), *_pairing_tags(str(item.id), runs)})
+    return Card(item, _picture(item, variants[0]), panes, tags)
 
 
-def _thumbnail(item: Item, variant: Variant) -> str | None:
+def _word_tags(panes: Sequence[Pane]) -> Iterator[str]:
+    for pane in panes:
+        for word in pane.missed:
+            yield from ("not-read", f"missed:{word.text}", f"missed:{word.text}@{pane.variant}")
+        if pane.misread:
+            yield "read-differently"
+        if any(prediction.unused for prediction in pane.predictions):
+            yield "not-copied"
+
+
+def _pairing_tags(image: str, runs: Sequence[RunFigures]) -> Iterator[str]:
+    for run, other in permutations([run for run in runs if image in run.cider], 2):
+        if (ahead := lead(run, other, image)) >= 0:
+            yield f"{run.number}-{'beats' if ahead else 'ties'}-{other.number}"
+
+
+def _picture(item: Item, variant: Variant) -> Image | None:
     try:
-        picture = variant.picture(item)
+        return variant.picture(item)
     except InputError as error:  # It has changed since `prepare`. Its tokens are still worth seeing.
         log.warning("%s", error)
         return None
-    if picture is None:
-        return None
-    picture.thumbnail(_THUMBNAIL)
-    picture.info.clear()  # The page may be mailed, and Pillow would carry a photo's comment into it.
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=72)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _pane(item: Item, variant: Variant, runs: Sequence[RunFigures]) -> Pane:
-    words = variant.words(item)
+def _pane(item: Item, variant: Variant, scene_text: SceneText, runs: Sequence[RunFigures]) -> Pane:
+    words, readings = variant.words(item), scene_text.readings(variant.name, item)
     texts = [word.text for word in words]
-    text = scene_text(variant.captions(item))
+    phrases = [Phrase(word, *reading) for word, reading in readings.items()]
     return Pane(
         variant=variant.name,
         size=variant.size(item),
         words=words,
         objects=confident_objects(variant.regions(item)),
-        references=[_reference(caption, texts) for caption in item.captions[:_MOST_REFERENCES]],
-        missed={word: _misreading(word, texts, text) for word in text.missed[:_MOST_MISSED]},
+        references=[_reference(caption, texts, readings) for caption in item.captions[:MOST_REFERENCES]],
+        misread=[phrase for phrase in phrases if phrase.kind == "misread"],
+        missed=[phrase for phrase in phrases if phrase.kind == "missed"],
         predictions=[
-            _prediction(run, str(item.id), words, text)
+            _prediction(run, str(item.id), words, readings, runs)
             for run in runs
             if run.variant == variant.name and str(item.id) in run.captions
         ],
     )
 
 
-def _reference(caption: str, texts: list[str]) -> list[Phrase]:
-    """The caption as it was written, cut where its words of type `ocr` start and end."""
+def _reference(caption: str, texts: list[str], readings: dict[str, Reading]) -> list[Phrase]:
+    """The caption as it was written, cut where its words of scene text start and end."""
     phrases, at = [], 0
-    for start, end, word in caption_spans(caption, texts):
-        if word.type == "ocr" and end <= _MOST_CHARACTERS:
-            kind = "read" if word.ocr_matches else "missed"
-            phrases += [Phrase(caption[at:start]), Phrase(caption[start:end], kind, word.ocr_matches)]
+    for start, end, word, *_ in mentions(caption, texts):
+        if word in readings:
+            phrases += [Phrase(caption[at:start]), Phrase(caption[start:end], *readings[word])]
             at = end
-    return [*phrases, Phrase(caption[at:_MOST_CHARACTERS] + "…" * (len(caption) > _MOST_CHARACTERS))]
+    return [*phrases, Phrase(caption[at:MOST_CHARACTERS] + "…" * (len(caption) > MOST_CHARACTERS))]
 
 
-def _misreading(word: str, texts: list[str], text: SceneText) -> Phrase | None:
-    spare = {normalise(token): at for at, token in enumerate(texts) if normalise(token) not in text.read}
-    close = difflib.get_close_matches(word[:60], spare, n=1, cutoff=0.65)
-    return Phrase(texts[spare[close[0]]], "token", (spare[close[0]],)) if close else None
-
-
-def _prediction(run: RunFigures, image: str, words: list[Word], text: SceneText) -> Prediction:
-    emitted, spelt = run.captions[image].words, run.captions[image].spelt
+def _prediction(
+    run: RunFigures, image: str, words: list[Word], readings: dict[str, Reading], runs: Sequence[RunFigures]
+) -> Prediction:
+    emitted, scored = run.captions[image], image in run.cider
+    spelt = spell(emitted, [word.text for word in words])
     return Prediction(
         run=run,
         phrases=[
             Phrase(spelling) if word.token is None else Phrase(spelling, "copied", (word.token,))
             for word, spelling in zip(emitted, spelt, strict=True)
         ],
-        cider=run.cider.get(image),
+        cider=round(run.cider[image], 1) if scored else None,
+        leads={other.name: lead(run, other, image) for other in runs if scored and other is not run},
         path=path_points([words[word.token].quad for word in emitted if word.token is not None]),
-        unused=[Phrase(word, "unused", text.read[word]) for word in unused(text, emitted)],
+        unused=[Phrase(word, "unused", readings[word].tokens) for word in uncopied(readings, emitted)],
     )

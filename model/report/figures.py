@@ -1,44 +1,34 @@
-"""What the report says of a variant as a whole, and which words of an image's references are scene text."""
+"""What the report says of a variant as a whole."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any
 
-from lstmr.model.writing import DANGLING
+from lstmr.manifests.schema import EngineSpec
+from lstmr.model.report.scene_text import SceneText
 from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import CaptionWord, Item
+from lstmr.pipeline.records import Item
+from lstmr.pipeline.store.snapshot import read_head
 
 MOST_COUNTED = 5000  # Images. More would change the figures little, and take long.
 _MOST_MISSED = 30
 _TOKEN_COUNTS = {"0": 0, "1–2": 2, "3–5": 5, "6–10": 10, "11–20": 20, "21–40": 40, "41–80": 80}
 
 
-class SceneText(NamedTuple):
-    """The words of type `ocr` in an image's references, each once, without words such as "the"."""
-
-    read: dict[str, tuple[int, ...]]  # With the tokens that spell them.
-    missed: list[str]
-
-
 @dataclass
 class VariantFigures:
     name: str
+    ocr: str
     images: int
-    counted: int  # How many images the histogram and the missed words come from.
+    counted: int  # How many images the histogram and the scene text come from.
     summary: dict[str, Any]
     histogram: dict[str, int]
-    missed: list[tuple[str, int]]
+    readings: Counter[str]  # How many words of scene text were "read", "misread" or "missed".
+    missed: dict[str, set[str]]  # The words that were missed most, each with the ids of its images.
     failed: list[dict[str, Any]]
-
-
-def scene_text(captions: Iterable[Iterable[CaptionWord]]) -> SceneText:
-    words = [
-        word for caption in captions for word in caption if word.type == "ocr" and word.word not in DANGLING
-    ]
-    read = {word.word: word.ocr_matches for word in words if word.ocr_matches}
-    return SceneText(read, list(dict.fromkeys(word.word for word in words if not word.ocr_matches)))
 
 
 def shuffled(items: Iterable[Item]) -> list[Item]:
@@ -53,20 +43,35 @@ def sample(items: Sequence[Item], count: int) -> list[Item]:
     return [item for item in items if item.id in chosen]
 
 
-def variant_figures(variant: Variant) -> VariantFigures:
-    items = sample(variant.items, MOST_COUNTED)
+def variant_figures(variant: Variant, counted: Sequence[Item], scene_text: SceneText) -> VariantFigures:
+    items = [item for item in counted if variant in scene_text.variants_of(item)]
     histogram = dict.fromkeys(_TOKEN_COUNTS, 0)
-    missed: Counter[str] = Counter()
+    readings: Counter[str] = Counter()
+    missed = defaultdict(set)
     for item in items:
         tokens = len(variant.words(item))
         histogram[next(label for label, most in _TOKEN_COUNTS.items() if tokens <= most)] += 1
-        missed.update(scene_text(variant.captions(item)).missed)
+        for word, reading in scene_text.readings(variant.name, item).items():
+            readings[reading.kind] += 1
+            if reading.kind == "missed":
+                missed[word].add(str(item.id))
     return VariantFigures(
         name=variant.name,
+        ocr=_ocr_engines(variant),
         images=len(variant.items),
         counted=len(items),
         summary=variant.summary,
         histogram=histogram,
-        missed=missed.most_common(_MOST_MISSED),
+        readings=readings,
+        missed=dict(sorted(missed.items(), key=lambda each: -len(each[1]))[:_MOST_MISSED]),
         failed=variant.failed,
     )
+
+
+def _ocr_engines(variant: Variant) -> str:
+    """Those that made the shards, whatever the manifest says by now. Folders stay out of a mailed page."""
+    specs = map(EngineSpec.model_validate, read_head(variant.work, variant.name).engines["ocr"].values())
+    names = (
+        f"{spec.engine}:{PurePath(spec.argument).name}" if spec.argument else spec.engine for spec in specs
+    )
+    return " + ".join(names) or "none"

@@ -2,9 +2,9 @@
 
 import base64
 import hashlib
-import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,16 @@ from markupsafe import Markup
 
 from lstmr.manifests.errors import counted
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.model.report import charts
+from lstmr.model.report import charts, gallery
 from lstmr.model.report.cards import make_card
-from lstmr.model.report.figures import shuffled, variant_figures
-from lstmr.model.report.runs import RunFigures, run_figures
+from lstmr.model.report.figures import MOST_COUNTED, sample, shuffled, variant_figures
+from lstmr.model.report.outcomes import fates, pairings
+from lstmr.model.report.runs import run_figures
+from lstmr.model.report.scene_text import SceneText
 from lstmr.pipeline.files import writing_output
 from lstmr.pipeline.prepared.variant import Variant, variant_names
-from lstmr.pipeline.progress import shown
-from lstmr.pipeline.records import Item, Point
+from lstmr.pipeline.records import Point
 from lstmr.version import __version__
-
-GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
-
-log = logging.getLogger(__name__)
 
 
 def write_report(
@@ -55,10 +52,21 @@ def write_report(
         wanted = set(scored[0].captions)
     else:
         wanted = {str(item.id) for item in prepared[0].split(split)} if split else set()
-    chosen = sorted(shuffled(items), key=lambda item: str(item.id) not in wanted)[:images]
+    order = sorted(shuffled(items), key=lambda item: str(item.id) not in wanted)
+    counted_items = sample(items, MOST_COUNTED)
+    scene_text = SceneText(prepared, counted_items)
+    figures = [variant_figures(variant, counted_items, scene_text) for variant in prepared]
 
     templates = _templates()
-    cards = _gallery(chosen, prepared, scored, templates.get_template("card.html"))
+    templates.globals |= {
+        "runs": scored,
+        "split": split or "val",
+        "engines": {variant.name: variant.ocr for variant in figures},
+    }
+    chosen = gallery.choose(order, [variant.missed.values() for variant in figures], images)
+    made = map(partial(make_card, scene_text=scene_text, runs=scored), chosen)
+    cards = gallery.render(made, len(chosen), templates.get_template("card.html"))
+    in_gallery = [item for item in order if str(item.id) in cards.html]
     script = _asset("report.js")
     page = templates.get_template("page.html").render(
         title=title or work.resolve().name,
@@ -66,39 +74,21 @@ def write_report(
         images=len(items),
         captions=sum(len(item.captions) for item in items),
         splits=Counter(item.split for item in items),
-        shown_splits=sorted({item.split for item in chosen[: len(cards)]}),
-        variants=[variant_figures(variant) for variant in prepared],
-        runs=scored,
-        split=split or "val",
+        shown_splits=sorted({item.split for item in in_gallery}),
+        variants=figures,
+        fates=[fates(run, items, scene_text) for run in scored],
+        pairings=pairings(scored),
         charts=charts.training_charts(scored),
         frame=charts,
-        cards=cards,
+        gallery=cards,
+        cards=[cards.html[str(item.id)] for item in in_gallery],
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with writing_output(output) as temporary:
         size = temporary.write_bytes(page.encode(errors="replace"))  # File names need not be Unicode.
-    return {"output": str(output), "images": len(items), "shown": len(cards), "bytes": size}
-
-
-def _gallery(
-    items: list[Item], variants: list[Variant], runs: list[RunFigures], template: jinja2.Template
-) -> list[Markup]:
-    cards: list[Markup] = []
-    known = [{str(item.id) for item in variant.items} for variant in variants]
-    room = GALLERY_BYTES
-    for item in shown(items, "Drawing", len(items)):
-        having = [variant for variant, ids in zip(variants, known, strict=True) if str(item.id) in ids]
-        card = template.render(card=make_card(item, having, runs), number=len(cards), named=len(variants) > 1)
-        room -= len(card.encode(errors="replace"))
-        if room < 0:
-            log.info(
-                "The gallery ends after %d images, so that the page stays small enough to mail.", len(cards)
-            )
-            break
-        cards.append(Markup(card))  # The template has escaped what it was given.
-    return cards
+    return {"output": str(output), "images": len(items), "shown": len(in_gallery), "bytes": size}
 
 
 def _asset(name: str) -> Markup:

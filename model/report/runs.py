@@ -1,7 +1,6 @@
 """What the report says of trained runs. All are scored on the same images."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import score
-from lstmr.model.report.figures import MOST_COUNTED, SceneText, sample, scene_text
-from lstmr.model.writing import Emitted, Sentence
+from lstmr.model.report.figures import MOST_COUNTED, sample
+from lstmr.model.writing import Emitted, plain
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
-from lstmr.pipeline.text import without_units
 
 if TYPE_CHECKING:
     from lstmr.model.run import Run
@@ -30,13 +28,7 @@ class RunFigures:
     captions: dict[str, Sentence]  # By str(id), as is `cider`.
     cider: dict[str, float]
     scores: dict[str, Any]  # Empty if the images have no references.
-    fates: Counter[str]  # How many words of scene text were "used", "unused" or "missed".
-
-
-def unused(text: SceneText, caption: Sequence[Emitted]) -> list[str]:
-    """The words that references quote and the OCR read, but that the caption lacks."""
-    said = {without_units(word.text) for word in caption}
-    return [word for word in text.read if without_units(word) not in said]
+    in_split: set[str]  # The ids of the whole split, of which `captions` may be a part.
 
 
 def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> list[RunFigures]:
@@ -54,8 +46,9 @@ def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> li
     if not shared:
         raise InputError(f'These runs share no images in "{split}". Choose another --split, or fewer runs.')
     items = sample([item for item in splits[0] if item.id in shared], MOST_COUNTED)
+    in_split = {str(item.id) for items in splits for item in items}
     return [
-        _figures(name, number, run, variant, items)
+        _figures(name, number, run, variant, items, in_split)
         for number, (name, run, variant) in enumerate(zip(names, runs, variants, strict=True))
     ]
 
@@ -71,18 +64,14 @@ def _find(work: Path, name: str) -> Path:
     raise InputError(f'{work} has no run "{name}". {way_out}')
 
 
-def _figures(name: str, number: int, run: "Run", variant: Variant, items: list[Item]) -> RunFigures:
-    from lstmr.model.predicting import predict
-
-    captions = dict(zip((str(item.id) for item in items), predict(run, variant, items), strict=True))
+def _figures(
+    name: str, number: int, run: "Run", variant: Variant, items: list[Item], in_split: set[str]
+) -> RunFigures:
+    emitted = run.caption(map(variant.features, items))
+    captions = {str(item.id): words for item, words in zip(items, emitted, strict=True)}
     references = {str(item.id): item.captions for item in items if item.captions}
     predictions = {image: captions[image].plain for image in references}
     cider = CiderD(references)
-    fates: Counter[str] = Counter()
-    for item in items:
-        text = scene_text(variant.captions(item))
-        left_out = len(unused(text, captions[str(item.id)].words))
-        fates.update(used=len(text.read) - left_out, unused=left_out, missed=len(text.missed))
     return RunFigures(
         name=name,
         number=number,
@@ -92,7 +81,7 @@ def _figures(name: str, number: int, run: "Run", variant: Variant, items: list[I
         captions=captions,
         cider={image: cider.score(image, caption) for image, caption in predictions.items()},
         scores=score(predictions, references, official=False) if references else {},
-        fates=fates,
+        in_split=in_split,
     )
 
 

@@ -1,0 +1,82 @@
+"""Which images the gallery shows, and how they share its bytes."""
+
+import base64
+import io
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+import jinja2
+from markupsafe import Markup
+from PIL import Image
+
+from lstmr.model.report.cards import Card
+from lstmr.pipeline.progress import shown
+from lstmr.pipeline.records import Item
+
+GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
+LEAST_PICTURE_BYTES = 24_000  # With less, the gallery ends early instead.
+EXAMPLES = 3  # Of each word that is listed as missed.
+_LONGEST_SIDE = 4096
+_MOST_PIXELS_PER_BYTE = 50  # Photos do not compress further, so encoding more would be wasted.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Gallery:
+    html: dict[str, Markup] = field(default_factory=dict)  # By str(id).
+    has_pictures: bool = False
+    has_boxes: bool = False
+
+
+def choose(items: Sequence[Item], missed: Iterable[Iterable[set[str]]], count: int) -> list[Item]:
+    """Examples of each variant's missed words, up to half of the gallery, and then the first other items."""
+    place = {str(item.id): at for at, item in enumerate(items)}
+    words = filter(None, chain(*zip_longest(*missed)))
+    examples = [sorted(place[image] for image in ids) for ids in words]
+    in_turns = (places[turn] for turn in range(EXAMPLES) for places in examples if turn < len(places))
+    first = list(dict.fromkeys(in_turns))[: count // 2]
+    return [items[at] for at in list(dict.fromkeys([*first, *range(len(items))]))[:count]]
+
+
+def render(cards: Iterable[Card], count: int, template: jinja2.Template) -> Gallery:
+    """Each card may take an equal share of the bytes that those before it have left."""
+    gallery, room = Gallery(), GALLERY_BYTES
+    for number, card in enumerate(shown(cards, "Drawing", count)):
+        html = template.render(card=card, number=number, uri="")
+        if card.picture:
+            share = max(room // (count - number) - len(html.encode(errors="replace")), LEAST_PICTURE_BYTES)
+            html = template.render(card=card, number=number, uri=data_uri(card.picture, share))
+        room -= len(html.encode(errors="replace"))
+        if room < 0:
+            log.info("The gallery ends after %d images, so that the page stays small enough to mail.", number)
+            break
+        gallery.html[str(card.item.id)] = Markup(html)  # The template has escaped what it was given.
+        gallery.has_pictures |= card.picture is not None
+        gallery.has_boxes |= any(pane.has_boxes for pane in card.panes)
+    return gallery
+
+
+def data_uri(picture: Image.Image, most_bytes: int) -> str:
+    """The best copy that fits. Quality goes before size, as small text needs its pixels more."""
+    scale = min(
+        1,
+        _LONGEST_SIDE / max(picture.size),
+        math.sqrt(_MOST_PIXELS_PER_BYTE * most_bytes / math.prod(picture.size)),
+    )
+    roomy = most_bytes > math.prod(picture.size) * scale**2 / 8
+    quality = 80 if roomy else 40
+    while True:
+        width, height = (max(round(side * scale), 1) for side in picture.size)
+        copy = picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
+        copy.save(buffer := io.BytesIO(), "WEBP", quality=quality, method=2)  # With none of its metadata.
+        uri = "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+        if len(uri) <= most_bytes:
+            return uri
+        if quality > 40:
+            quality = 40
+        else:
+            scale *= 0.95 * (most_bytes / len(uri)) ** 0.6

@@ -1,0 +1,168 @@
+"""Which words of an image's references are written in the picture, and what the OCR made of each."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from lstmr.model.writing import DANGLING, Emitted
+from lstmr.pipeline.features.captions import POSSESSIVE, caption_spans
+from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.records import Item
+from lstmr.pipeline.text import normalise
+
+MOST_REFERENCES, MOST_CHARACTERS = 10, 600
+
+# Thai, Lao, Burmese, Khmer, kana and Chinese characters.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_QUOTATION = re.compile(r"""["“„«»「『《][^"“”«»」』》]+["“”«»」』》]|(?<!\w)['‘‚].+?['’‘](?!\w)""")
+_ENGLISH = re.compile(r"^(A|The) |\b(a|the|of|with|that|and|on|is|says)\b")
+_CAPITALISED_ANYWAY = """african american arabic asian british chinese dutch english european french german
+greek hebrew indian italian japanese korean latin mexican portuguese roman russian spanish thai
+cd cds dvd dvds lcd pc t-shirt t-shirts tv tvs i'm"""
+_NOT_NAMES = frozenset(_CAPITALISED_ANYWAY.split())
+
+
+class Mention(NamedTuple):
+    """A word at its place in a caption."""
+
+    start: int
+    end: int
+    word: str
+    tokens: tuple[int, ...]  # Those that spell it.
+    cited: bool  # Whether the caption itself suggests that it is written in the picture.
+
+
+class Reading(NamedTuple):
+    kind: Literal["read", "misread", "missed"]
+    tokens: tuple[int, ...] = ()
+
+
+class SceneText:
+    """References do not say which of their words are in the picture, so that is inferred.
+
+    The evidence is pooled over the variants: a weak engine must not look good for finding none.
+    """
+
+    def __init__(self, variants: Sequence[Variant], items: Iterable[Item]) -> None:
+        """`items` show which words are usually read."""
+        self._variants = {variant: {str(item.id) for item in variant.items} for variant in variants}
+        self._images: dict[str, dict[str, _Image]] = {}
+        mentioned: Counter[str] = Counter()
+        read: Counter[str] = Counter()
+        for item in items:
+            images = self._by_variant(item).values()
+            mentioned.update({word for image in images for word in image.words})
+            read.update({word for image in images for word, tokens in image.words.items() if tokens})
+        self._usually_read = {word for word, count in read.items() if count >= max(2, mentioned[word] / 2)}
+
+    def variants_of(self, item: Item) -> list[Variant]:
+        return [variant for variant, ids in self._variants.items() if str(item.id) in ids]
+
+    def readings(self, variant: str, item: Item) -> dict[str, Reading]:
+        """The image's scene text, each word once."""
+        images = self._by_variant(item)
+        texts, words, cited = images[variant]
+        taken = {token for tokens in words.values() for token in tokens}
+        spare = {letters(text): at for at, text in enumerate(texts) if at not in taken}
+        readings = {}
+        for word, tokens in words.items():
+            key = letters(word)
+            if tokens:
+                readings[word] = Reading("read", tokens)
+            elif len(key) < 2 and key.isascii():
+                continue  # "I", an initial or a count, as often as a letter in the picture.
+            elif same := tuple(at for at, text in enumerate(texts) if letters(text) == key):
+                readings[word] = Reading("misread", same)
+            elif (
+                word in cited
+                or word in self._usually_read
+                or any(other.words.get(word) for other in images.values())
+            ):
+                similar = _similar(key, texts, spare)
+                readings[word] = Reading("misread" if similar else "missed", similar)
+        return readings
+
+    def _by_variant(self, item: Item) -> dict[str, "_Image"]:
+        if str(item.id) not in self._images:
+            self._images[str(item.id)] = {each.name: _image(each, item) for each in self.variants_of(item)}
+        return self._images[str(item.id)]
+
+
+class _Image(NamedTuple):
+    texts: list[str]
+    words: dict[str, tuple[int, ...]]  # The references' words, with the tokens that spell them.
+    cited: set[str]
+
+
+def _image(variant: Variant, item: Item) -> _Image:
+    texts = [word.text for word in variant.words(item)]
+    found = [each for caption in item.captions[:MOST_REFERENCES] for each in mentions(caption, texts)]
+    words = {each.word: each.tokens for each in found}
+    return _Image(texts, words, {each.word for each in found if each.cited})
+
+
+def mentions(caption: str, texts: Sequence[str]) -> Iterator[Mention]:
+    """The caption's words, without those such as "the"."""
+    caption = caption[: MOST_CHARACTERS + 1]
+    quotations = [range(*found.span()) for found in _QUOTATION.finditer(caption)]
+    cuts = _cuts(caption, texts)
+    # German capitalises every noun, and a headline every word.
+    capitals_name = bool(_ENGLISH.search(caption)) and not caption.istitle()
+    for left, right in pairwise([0, *cuts, len(caption)]):
+        for start, end, (word, kind, tokens) in caption_spans(caption[left:right], texts):
+            if word in DANGLING or word == POSSESSIVE or left + end > MOST_CHARACTERS:
+                continue
+            cited = (
+                any(left + start in quotation for quotation in quotations)
+                or any(map(str.isdigit, word))
+                or (bool(cuts) and not _UNSPACED.search(word))  # Latin letters in a Chinese caption.
+                or (capitals_name and kind == "ocr" and word not in _NOT_NAMES)
+            )
+            yield Mention(left + start, left + end, word, tokens, cited)
+
+
+def _cuts(caption: str, texts: Sequence[str]) -> list[int]:
+    """Where a script without spaces must be cut: around a token, and where the script changes."""
+    if not _UNSPACED.search(caption):
+        return []
+    tokens = [text for text in map(normalise, texts) if len(text) > 1 and _UNSPACED.search(text)]
+    token = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
+    pieces = re.finditer(f"{token}|(?:(?!{token}){_UNSPACED.pattern})+", caption, re.IGNORECASE)
+    return [at for piece in pieces for at in piece.span()]
+
+
+@lru_cache(maxsize=1 << 16)
+def letters(text: str) -> str:
+    """Without case, accents and punctuation: "FULLER'S" gives "fullers"."""
+    folded = unicodedata.normalize("NFKD", normalise(text))
+    return "".join(each for each in folded if each.isalnum() or each > "\u036f") or folded
+
+
+def _similar(key: str, texts: Sequence[str], spare: dict[str, int]) -> tuple[int, ...]:
+    """Two tokens that make up the word, one that holds it, or one that is near it and no other word's."""
+    tokens = {letters(text): at for at, text in enumerate(texts)}
+    for text, at in tokens.items():
+        if key.startswith(text) and key[len(text) :] in tokens:
+            return at, tokens[key[len(text) :]]
+    for text, at in tokens.items():
+        if key in text and (len(key) > 3 or _UNSPACED.search(key)):
+            return (at,)
+    return tuple(spare[text] for text in difflib.get_close_matches(key[:60], spare, n=1, cutoff=0.7))
+
+
+def uncopied(readings: dict[str, Reading], caption: Sequence[Emitted]) -> list[str]:
+    """The words that references quote and the OCR read, but that the caption lacks."""
+    said = {letters(part) for word in caption for part in (word.text, word.text.removesuffix(POSSESSIVE))}
+    joined = "".join(word.text for word in caption)
+    return [
+        word
+        for word, reading in readings.items()
+        if reading.kind == "read"
+        and letters(word) not in said
+        and not (_UNSPACED.search(word) and word in joined)
+    ]
