@@ -22,7 +22,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _QUOTATION = re.compile(r"""["“„«»「『《][^"“”«»」』》]+["“”«»」』》]|(?<!\w)['‘‚].+?['’‘](?!\w)""")
 _ENGLISH = re.compile(r"^(A|The) |\b(a|the|of|with|that|and|on|is|says)\b")
 _CAPITALISED_ANYWAY = """african american arabic asian british chinese dutch english european french german
-greek hebrew indian italian japanese korean latin mexican portuguese roman russian spanish thai
+greek hebrew indian irish italian japanese korean latin mexican portuguese roman russian spanish thai
 cd cds dvd dvds lcd pc t-shirt t-shirts tv tvs i'm"""
 _NOT_NAMES = frozenset(_CAPITALISED_ANYWAY.split())
 
@@ -34,12 +34,20 @@ class Mention(NamedTuple):
     end: int
     word: str
     tokens: tuple[int, ...]  # Those that spell it.
-    cited: bool  # Whether the caption itself suggests that it is written in the picture.
+    cited: bool  # A quotation, a number, or a word in another script than the caption's.
+    named: bool  # Capitalised as a name, or read.
 
 
 class Reading(NamedTuple):
     kind: Literal["read", "misread", "missed"]
     tokens: tuple[int, ...] = ()
+
+
+class _Image(NamedTuple):
+    texts: list[str]
+    words: dict[str, tuple[int, ...]]  # The references' words, with the tokens that spell them.
+    cited: set[str]
+    named: set[str]
 
 
 class SceneText:
@@ -49,16 +57,17 @@ class SceneText:
     """
 
     def __init__(self, variants: Sequence[Variant], items: Iterable[Item]) -> None:
-        """`items` show which words are usually read."""
+        """`items` show which words are usually read, and which are names."""
         self._variants = {variant: {str(item.id) for item in variant.items} for variant in variants}
         self._images: dict[str, dict[str, _Image]] = {}
-        mentioned: Counter[str] = Counter()
-        read: Counter[str] = Counter()
+        mentioned, read, named = (Counter[str]() for _ in range(3))
         for item in items:
             images = self._by_variant(item).values()
             mentioned.update({word for image in images for word in image.words})
             read.update({word for image in images for word, tokens in image.words.items() if tokens})
-        self._usually_read = {word for word, count in read.items() if count >= max(2, mentioned[word] / 2)}
+            named.update({word for image in images for word in image.named})
+        self._usually_read = {word for word in read if read[word] >= max(2, mentioned[word] * 2 / 3)}
+        self._ordinary = {word for word in mentioned if named[word] < mentioned[word] / 4}  # "a Black phone"
 
     def variants_of(self, item: Item) -> list[Variant]:
         return [variant for variant, ids in self._variants.items() if str(item.id) in ids]
@@ -66,9 +75,10 @@ class SceneText:
     def readings(self, variant: str, item: Item) -> dict[str, Reading]:
         """The image's scene text, each word once."""
         images = self._by_variant(item)
-        texts, words, cited = images[variant]
+        texts, words, cited, named = images[variant]
+        likely = cited | (named - self._ordinary) | (words.keys() & self._usually_read)
+        likely |= {word for image in images.values() for word, tokens in image.words.items() if tokens}
         taken = {token for tokens in words.values() for token in tokens}
-        spare = {letters(text): at for at, text in enumerate(texts) if at not in taken}
         readings = {}
         for word, tokens in words.items():
             key = letters(word)
@@ -78,32 +88,22 @@ class SceneText:
                 continue  # "I", an initial or a count, as often as a letter in the picture.
             elif same := tuple(at for at, text in enumerate(texts) if letters(text) == key):
                 readings[word] = Reading("misread", same)
-            elif (
-                word in cited
-                or word in self._usually_read
-                or any(other.words.get(word) for other in images.values())
-            ):
-                similar = _similar(key, texts, spare)
+            elif word in likely:
+                similar = _similar(key, texts, taken)
                 readings[word] = Reading("misread" if similar else "missed", similar)
         return readings
 
-    def _by_variant(self, item: Item) -> dict[str, "_Image"]:
+    def _by_variant(self, item: Item) -> dict[str, _Image]:
         if str(item.id) not in self._images:
             self._images[str(item.id)] = {each.name: _image(each, item) for each in self.variants_of(item)}
         return self._images[str(item.id)]
 
 
-class _Image(NamedTuple):
-    texts: list[str]
-    words: dict[str, tuple[int, ...]]  # The references' words, with the tokens that spell them.
-    cited: set[str]
-
-
 def _image(variant: Variant, item: Item) -> _Image:
     texts = [word.text for word in variant.words(item)]
     found = [each for caption in item.captions[:MOST_REFERENCES] for each in mentions(caption, texts)]
-    words = {each.word: each.tokens for each in found}
-    return _Image(texts, words, {each.word for each in found if each.cited})
+    cited, named = {each.word for each in found if each.cited}, {each.word for each in found if each.named}
+    return _Image(texts, {each.word: each.tokens for each in found}, cited, named)
 
 
 def mentions(caption: str, texts: Sequence[str]) -> Iterator[Mention]:
@@ -120,10 +120,10 @@ def mentions(caption: str, texts: Sequence[str]) -> Iterator[Mention]:
             cited = (
                 any(left + start in quotation for quotation in quotations)
                 or any(map(str.isdigit, word))
-                or (bool(cuts) and not _UNSPACED.search(word))  # Latin letters in a Chinese caption.
-                or (capitals_name and kind == "ocr" and word not in _NOT_NAMES)
+                or (bool(cuts) and not _UNSPACED.search(word))
             )
-            yield Mention(left + start, left + end, word, tokens, cited)
+            named = capitals_name and kind == "ocr" and word not in _NOT_NAMES
+            yield Mention(left + start, left + end, word, tokens, cited, named)
 
 
 def _cuts(caption: str, texts: Sequence[str]) -> list[int]:
@@ -143,8 +143,8 @@ def letters(text: str) -> str:
     return "".join(each for each in folded if each.isalnum() or each > "\u036f") or folded
 
 
-def _similar(key: str, texts: Sequence[str], spare: dict[str, int]) -> tuple[int, ...]:
-    """Two tokens that make up the word, one that holds it, or one that is near it and no other word's."""
+def _similar(key: str, texts: Sequence[str], taken: set[int]) -> tuple[int, ...]:
+    """Two tokens that make up the word, one that holds it, or one that is near it."""
     tokens = {letters(text): at for at, text in enumerate(texts)}
     for text, at in tokens.items():
         if key.startswith(text) and key[len(text) :] in tokens:
@@ -152,7 +152,11 @@ def _similar(key: str, texts: Sequence[str], spare: dict[str, int]) -> tuple[int
     for text, at in tokens.items():
         if key in text and (len(key) > 3 or _UNSPACED.search(key)):
             return (at,)
-    return tuple(spare[text] for text in difflib.get_close_matches(key[:60], spare, n=1, cutoff=0.7))
+    for text in difflib.get_close_matches(key[:60], tokens, cutoff=0.7):
+        # A token that spells another word of the references is more likely that word.
+        if tokens[text] not in taken or difflib.SequenceMatcher(None, key, text).ratio() > 0.85:
+            return (tokens[text],)
+    return ()
 
 
 def uncopied(readings: dict[str, Reading], caption: Sequence[Emitted]) -> list[str]:

@@ -1,11 +1,14 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 from selenium import webdriver
 
+from lstmr.pipeline.readers.mmf.features import feature_name
 from lstmr.pipeline.signs import write_signs
+from tests.model.report.browsing import SCREENS
 from tests.support import rosetta_row, run, write_rows
 
 HOSTILE_CAPTION = 'A sign: </li><script>document.title="x"</script> {{ 7 * 7 }} &amp; <img src=x onerror=f()>'
@@ -16,25 +19,42 @@ SIGNS = {
     "beer": (["COLD", "BEER", "BEER"], "A sign that says “Cold Beer”."),
     "typo": (["SLOW", "R0ADS"], "A sign that says Slow Roads"),
     "long": (["PARK", "LANE", "SALE", "OPEN"], "Open Sale Lane Park, in white letters"),
+    "ale": (["LAGER", "FULLER'S"], "A lager by fullers, from La Mancha in 2010"),
     "blank": ([], "An empty wall"),
     HOSTILE_ID: (["STOP", HOSTILE_TOKEN], HOSTILE_CAPTION),
 }
 
 
+PHOTO = (1024, 768)
+YELLOW = (255, 225, 77)
+
+
 @pytest.fixture(scope="package")
 def work(tmp_path_factory):
-    """Two variants and a run on each, with one image that is not a picture."""
+    """Two variants and a run on each. The second's OCR reads one token, and its captions end too early.
+
+    "ale" is a large yellow picture with small text, and one image is not a picture.
+    """
     folder = tmp_path_factory.mktemp("report")
     write_signs(folder, {"train": 1})
+    (folder / "objects").mkdir()
     rows = {"train": [], "val": []}
     ocr = {"sharp": [], "dull": []}
     for name, (tokens, caption) in SIGNS.items():
         for split, image_id in (("train", f"seen-{name}"), ("val", name)):
-            with Image.open(folder / "images" / "train_0000.jpg") as picture:
+            with Image.open(folder / "images" / "train_0000.jpg") as sign:
+                picture = Image.new("RGB", PHOTO, YELLOW) if name == "ale" else sign
                 picture.save(folder / "images" / f"{image_id}.jpg", comment="private remark")
             rows[split].append({"image_id": image_id, "file_name": f"{image_id}.jpg", "caption": caption})
             ocr["sharp"].append(rosetta_row(image_id, tokens))
             ocr["dull"].append(rosetta_row(image_id, tokens[:1], boxes=False))
+            if name == "ale":
+                ocr["sharp"][-1]["ocr_info"][1]["bounding_box"] |= {"width": 0.06, "height": 0.012}
+            objects = folder / "objects" / feature_name(image_id)
+            np.save(f"{objects}.npy", np.ones((1, 4), np.float32))
+            np.save(
+                f"{objects}_info.npy", {"bbox": [[10, 200, 90, 280]], "labels": ["post"], "scores": [0.9]}
+            )
     (folder / "images" / "<i>broken.jpg").write_text("not a picture")
     rows["train"].append({"image_id": "<i>broken", "file_name": "<i>broken.jpg", "caption": "A sign"})
     for name, content in (rows | ocr).items():
@@ -43,7 +63,7 @@ def work(tmp_path_factory):
     work = folder / "work"
     captions = [f"--captions={split}={folder / split}.json" for split in rows]
     sharp, dull = (f"--ocr=file:{folder / name}.json" for name in ocr)
-    run("init", work, *captions, "--images", folder / "images", sharp, "--objects", "none")
+    run("init", work, *captions, "--images", folder / "images", sharp, f"--objects=mmf:{folder}")
     run("prepare", work, "--workers", 1, status=1)
     run("prepare", work, "--workers", 1, "--variant", "dull", dull, status=1)
     quick = [
@@ -53,7 +73,7 @@ def work(tmp_path_factory):
         "--set=vocabulary_threshold=0",
     ]
     run("train", work, "--run", "first", *quick)
-    run("train", work, "--run", "second", "--variant", "dull", *quick)
+    run("train", work, "--run", "second", "--variant", "dull", *quick, "--set=max_words=4")
     return work
 
 
@@ -73,5 +93,28 @@ def browser(tmp_path_factory):
     for flag in flags:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        browser.set_window_size(1280, 1000)
         yield browser
+
+
+@pytest.fixture(scope="package")
+def report(work):
+    run("report", work, "--run", "first", "--run", "second", "-o", work / "report.html")
+    return work / "report.html"
+
+
+def _opened(browser, report, screen):
+    browser.screen = screen
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", SCREENS[screen])
+    browser.get(report.as_uri())
+    yield browser
+    assert browser.get_log("browser") == []  # Errors, and requests that the page's policy refused.
+
+
+@pytest.fixture
+def desktop(browser, report):
+    yield from _opened(browser, report, "desktop")
+
+
+@pytest.fixture(params=SCREENS)
+def page(browser, report, request):
+    yield from _opened(browser, report, request.param)

@@ -1,60 +1,19 @@
-import base64
 import re
 import shutil
 
 import pytest
-from selenium.webdriver import ActionChains
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.select import Select
 
-from lstmr.model.report import page as pages
-from tests.model.report.conftest import HOSTILE_CAPTION, HOSTILE_ID, HOSTILE_TOKEN, SIGNS
+from tests.model.report.browsing import SCREENS, card, choose, find, one, shown, texts
+from tests.model.report.conftest import HOSTILE_CAPTION, HOSTILE_ID, HOSTILE_TOKEN
 from tests.support import run, run_json
 
 
-@pytest.fixture(scope="module")
-def report(work):
-    run("report", work, "--run", "first", "--run", "second", "-o", work / "report.html")
-    return work / "report.html"
+def test_the_page_needs_nothing_else(desktop):
+    assert desktop.execute_script("return performance.getEntriesByType('resource')") == []
 
 
-@pytest.fixture
-def page(browser, report):
-    browser.get(report.as_uri())
-    yield browser
-    assert browser.get_log("browser") == []  # Errors, and requests that the page's policy refused.
-
-
-def find(parent, selector):
-    return parent.find_elements(By.CSS_SELECTOR, selector)
-
-
-def texts(parent, selector):
-    return [element.get_property("textContent") for element in find(parent, selector)]
-
-
-def shown(page):
-    return texts(page, ".card:not([hidden]) h3")
-
-
-def card(page, image_id):
-    element = find(page, ".card")[texts(page, ".card h3").index(image_id)]
-    page.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-    return element
-
-
-def choose(page, control, option):
-    Select(page.find_element(By.ID, control)).select_by_visible_text(option)
-
-
-def test_the_page_needs_nothing_else_and_holds_each_picture_once(page, report):
-    assert page.execute_script("return performance.getEntriesByType('resource')") == []
-    pictures = re.findall(r"data:image/jpeg;base64,([^\"]+)", report.read_text(encoding="utf-8"))
-    assert len(pictures) == 2 * len(SIGNS)
-    assert b"private remark" not in base64.b64decode(pictures[0])
-
-
-def test_captions_tokens_and_file_names_stay_text(page):
+def test_captions_tokens_and_file_names_stay_text(desktop):
+    page = desktop
     hostile = card(page, HOSTILE_ID)
     assert texts(hostile, ".references li")[0] == HOSTILE_CAPTION
     assert texts(hostile, "header bdi") == [f"{HOSTILE_ID}.jpg"]
@@ -63,71 +22,82 @@ def test_captions_tokens_and_file_names_stay_text(page):
     assert (len(find(page, "script")), find(page, "#injected, img, .failed i")) == (1, [])
 
 
-def test_variants_stand_side_by_side_with_their_own_word_types(page):
+def test_variants_stand_side_by_side_if_there_is_room(page):
+    sharp, dull = (pane.rect for pane in find(card(page, HOSTILE_ID), ".pane"))
+    same, other = "yx" if page.screen == "desktop" else "xy"
+    assert sharp[same] == dull[same] and sharp[other] < dull[other]
+    assert page.execute_script("return document.documentElement.scrollWidth") <= SCREENS[page.screen]["width"]
+
+
+def test_a_card_says_whether_the_ocr_or_the_model_is_to_blame(page):
     sharp, dull = find(card(page, "beer"), ".pane")
-    # In one call: cards are laid out as they come into view, which moves those below between two calls.
-    left, right = page.execute_script(
-        "return [...arguments].map(e => e.getBoundingClientRect())", sharp, dull
-    )
-    assert left["y"] == right["y"] and left["x"] < right["x"]
     assert (
         texts(sharp, ".references li") == texts(dull, ".references li") == ["A sign that says “Cold Beer”."]
     )
-    assert texts(sharp, ".references .read") == ["Cold", "Beer"]
+    assert (texts(sharp, ".references .read"), texts(sharp, ".verdict")) == (["Cold", "Beer"], [])
     assert texts(dull, ".references .missed") == ["Beer"]
+    assert texts(dull, ".verdict") == ["Read, but not copied: cold", "Not read: beer"]
     assert (len(find(sharp, ".quad")), len(find(dull, ".quad"))) == (3, 0)
-    assert "roads (read as R0ADS?)" in texts(card(page, "typo"), ".not-read")[0]
+    ale = one(card(page, "ale"), ".pane")
+    assert texts(ale, ".read-differently, .not-read") == [
+        "Read differently: fullers as FULLER'S",
+        "Not read: la mancha 2010",
+    ]
+    choose(page, "#filter", "A word was read, but not copied")
+    assert "beer" in shown(page) and not {"blank", "seen-beer"} & set(shown(page))
 
 
-def test_pointing_at_a_word_lights_its_boxes(page):
-    bread = card(page, "bread")
-    copied = find(bread, "[data-run='0'] .copied")
-    assert [word.text for word in copied] == ["FRESH", "BREAD"]
-    ActionChains(page, duration=0).move_to_element(copied[1]).perform()
-    assert texts(page, ".quad.lit") == ["BREAD"]
-    lit, unlit = (find(bread, selector)[0] for selector in (".quad.lit", ".quad:not(.lit)"))
-    assert lit.value_of_css_property("fill") != unlit.value_of_css_property("fill")
-    ActionChains(page, duration=0).move_to_element(find(card(page, "beer"), ".references .read")[1]).perform()
-    assert texts(page, ".quad.lit") == ["BEER", "BEER"]
+def test_engines_are_named_and_a_missing_prediction_is_explained(desktop, work, tmp_path):
+    names = ["default OCR file:sharp.json", "dull OCR file:dull.json"]
+    assert texts(desktop, "#data .variant") == texts(card(desktop, "beer"), ".variant") == names
+    assert str(work.parent) not in desktop.page_source
+    assert (
+        texts(card(desktop, "seen-beer"), ".unpredicted")[0]
+        == "No prediction: the runs captioned only “val”."
+    )
+    run("report", work, "--run", "first", "--images", 1, "-o", tmp_path / "page.html")
+    desktop.get((tmp_path / "page.html").as_uri())
+    assert texts(desktop, ".unpredicted") == ["No prediction: none of the runs reads this variant."]
 
 
-def test_the_path_meets_the_copied_boxes_in_order(page):
-    (path,) = find(card(page, "bread"), "[data-run='0'] polyline")
-    # The middles of the boxes' lower edges are at 12.5% and 30.5% of 384, and 50% of 288.
-    assert path.get_dom_attribute("points") == "48.0,144.0 117.1,144.0"
-    assert [mark.text for mark in find(card(page, "bread"), ".path text")] == ["1", "2"]
+def test_every_mark_and_curve_has_its_legend(desktop):
+    for mark in (".read", ".misread", ".missed", ".unused", ".copied"):
+        assert find(desktop, f".card {mark}") and one(desktop, f".legend {mark}").is_displayed()
+    assert one(desktop, ".object polygon").value_of_css_property("stroke-dasharray") != "none"
+    assert one(desktop, ".legend .dashed").value_of_css_property("border-top-style") == "dashed"
+    assert texts(desktop, "figcaption li") == ["first", "second"] * 2
+    keys = [key.value_of_css_property("background-color") for key in find(desktop, "figcaption i")]
+    curves = [line.value_of_css_property("stroke") for line in find(desktop, ".chart polyline")]
+    assert list(map(channels, keys)) == list(map(channels, curves)) and curves[0] != curves[1]
 
 
-def test_searching_and_filtering(page):
-    search = page.find_element(By.ID, "search")
-    search.send_keys("r0ads SLOW")
-    assert sorted(shown(page)) == ["seen-typo", "typo"]
-    choose(page, "split", "val")
-    assert (shown(page), page.find_element(By.ID, "count").text) == (["typo"], "1 of 12")
-    search.clear()
-    choose(page, "filter", "The OCR missed a word")
-    assert sorted(shown(page)) == ["beer", "bread", "long", "typo"]
-    find(page, "[data-search='beer']")[0].click()
-    assert shown(page) == ["beer"]
+def channels(colour):
+    return [int(value) for value in re.findall(r"\d+", colour)[:3]]
 
 
-def test_sorting_by_score_and_by_difference(page):
-    def scores(run):
-        return [
-            float(row.get_dom_attribute("data-score")) for row in find(page, f".prediction[data-run='{run}']")
-        ]
-
-    choose(page, "sort", "first: best first")
-    assert scores(0) == sorted(scores(0), reverse=True) and len(set(scores(0))) > 2
-    choose(page, "sort", "first: worst first")
-    assert scores(0) == sorted(scores(0))
-    assert set(shown(page)[: len(SIGNS)]) == set(SIGNS)  # Images without a prediction come last.
-    choose(page, "sort", "Where first beats second")
-    gaps = [first - second for first, second in zip(scores(0), scores(1), strict=True)]
-    assert gaps == sorted(gaps, reverse=True) and gaps[0] > 0
+def luminance(colour):
+    """As WCAG 2 defines it."""
+    values = [value / 255 for value in channels(colour)]
+    red, green, blue = (v / 12.92 if v <= 0.04045 else ((v + 0.055) / 1.055) ** 2.4 for v in values)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
-def test_scores_and_curves_are_the_runs_own(page, work):
+@pytest.mark.parametrize("scheme", ["dark", "light"])
+def test_run_names_can_be_read(desktop, scheme):
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    desktop.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+    ground = luminance(one(desktop, ".box").value_of_css_property("background-color"))
+    assert (ground < 0.1) == (scheme == "dark")
+    for number in range(6):
+        desktop.execute_script(f"document.querySelector('.result').className = 'result run-{number}'")
+        darker, lighter = sorted(
+            [ground, luminance(one(desktop, ".result h3").value_of_css_property("color"))]
+        )
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+
+
+def test_scores_and_curves_are_the_runs_own(desktop, work):
+    page = desktop
     run("predict", work / "runs" / "first", work, "--split", "val", "-o", work / "val.json")
     scores = run_json("evaluate", work / "val.json", "--references", work.parent / "val.json", "--no-java")
     assert texts(page, ".result dd")[:3] == [
@@ -135,40 +105,21 @@ def test_scores_and_curves_are_the_runs_own(page, work):
     ]
     curves = [line.get_dom_attribute("points").split() for line in find(page, ".chart polyline")]
     assert [len(points) for points in curves] == [3] * 4
-    # The second engine reads the first token alone, so it misses 5 of the 9 words.
-    assert "55.6% missed by the OCR" in texts(page, ".result .key")[1]
+    # Of 15 words, the second engine reads the 6 that come first, and its run has room for two of them.
+    assert texts(find(page, ".result")[1], ".key li")[2:] == ["0.0% read differently", "60.0% not read"]
 
 
-def test_nothing_sticks_out_on_a_phone(page):
-    phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    try:
-        assert page.execute_script("return document.documentElement.scrollWidth") == 360
-        first, second = find(card(page, HOSTILE_ID), ".pane")
-        assert first.rect["x"] == second.rect["x"] and first.rect["x"] + first.rect["width"] < 360
-    finally:
-        page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-
-
-def test_the_gallery_is_a_sample_within_its_budget(work, tmp_path, monkeypatch):
-    output = tmp_path / "new" / "page.html"
-    assert run_json("report", work, "--images", 5, "--split", "val", "-o", output)["shown"] == 5
-    assert "seen-" not in output.read_text(encoding="utf-8")
-    monkeypatch.setattr(pages, "GALLERY_BYTES", 60_000)
-    written = run_json("report", work, "-o", output)
-    assert 0 < written["shown"] < written["images"] == 12
-    assert written["bytes"] == output.stat().st_size < 90_000
-
-
-def test_a_work_without_its_pixels_shows_its_tokens(work, tmp_path):
+def test_a_work_without_its_pixels_shows_its_tokens_and_offers_no_boxes(desktop, work, tmp_path):
+    assert one(desktop, "#boxes").is_displayed()
     copy = shutil.copytree(work, tmp_path / "work")
     moved = (work.parent / "images").rename(tmp_path / "images")
     try:
         run("report", copy, "-o", tmp_path / "page.html")
     finally:
         moved.rename(work.parent / "images")
-    html = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert "data:image" not in html and re.search(r'class="spelt"[^>]*>R0ADS<', html)
+    desktop.get((tmp_path / "page.html").as_uri())
+    assert find(desktop, "image") == [] and "R0ADS" in texts(desktop, ".spelt")
+    assert not one(desktop, "#boxes").is_displayed()
 
 
 @pytest.mark.parametrize(

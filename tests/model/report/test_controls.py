@@ -1,0 +1,111 @@
+"""Finding cards, in a real browser at desktop and phone width."""
+
+from selenium.webdriver import Keys
+
+from tests.model.report.browsing import choose, find, in_view, one, press, scroll_to, settle, shown, texts
+from tests.model.report.conftest import SIGNS
+
+ALL = 2 * len(SIGNS)
+
+
+def scores(page, run):
+    script = "return [...document.querySelectorAll(arguments[0])].map(row => Number(row.dataset.score))"
+    return page.execute_script(script, f".card:not([hidden]) .prediction[data-run='{run}']")
+
+
+def test_a_missed_word_gives_its_own_images_until_the_search_is_cleared(page):
+    sharp, dull = find(page, "#data .box")
+    assert sorted(texts(sharp, "button bdi")) == ["2010", "la", "mancha"]
+    choose(page, "#filter", "A word was read, but not copied")
+    press(one(sharp, "[data-search^='missed:la@']"))  # "lane" and "lager" hold it too.
+    assert sorted(shown(page)) == ["ale", "seen-ale"] and in_view(one(page, ".card:not([hidden]) h3"))
+    assert texts(page, "#count") == [f"2 of {ALL}: “missed:la@default”"]
+    press(one(dull, "[data-search^='missed:beer@']"))
+    assert sorted(shown(page)) == ["beer", "seen-beer"]
+    one(page, "#search").send_keys(Keys.BACKSPACE * len("dull"), "default")
+    assert shown(page) == []  # That variant has read it.
+    one(page, "#search").clear()
+    assert len(shown(page)) == ALL and not one(page, "#everything").is_displayed()
+
+
+def test_filters_add_up_say_why_nothing_is_left_and_are_reset_at_once(page):
+    one(page, "#search").send_keys("r0ads SLOW")
+    assert sorted(shown(page)) == ["seen-typo", "typo"]
+    choose(page, "#split", "train")
+    choose(page, "#filter", "A word was read differently")
+    assert shown(page) == ["seen-typo"]
+    assert texts(page, "#count") == [
+        f"1 of {ALL}: “r0ads SLOW”, “A word was read differently”, the split “train”"
+    ]
+    one(page, "#search").send_keys("x")
+    assert "none match “r0ads SLOWx”" in one(page, "#note").text and in_view(one(page, "#note"))
+    press(one(page, "#everything"))
+    assert (len(shown(page)), texts(page, "#count, #note")) == (ALL, [f"{ALL} of {ALL}", ""])
+
+
+def test_wins_ties_and_losses_are_counted_and_filter_the_cards(page):
+    gaps = {
+        image: round(a - b, 1)
+        for image, a, b in zip(shown(page), scores(page, 0), scores(page, 1), strict=False)
+    }
+    wins = sorted((image for image in gaps if gaps[image] > 0), key=lambda image: -gaps[image])
+    ties = [image for image in gaps if gaps[image] == 0]
+    assert len(wins) > 2 and ties and len(wins) + len(ties) == len(SIGNS)
+    buttons = find(page, ".pairing button")
+    assert [int(text.split()[0]) for text in texts(page, ".pairing button")] == [len(wins), len(ties), 0]
+    press(buttons[0])
+    assert shown(page) == wins
+    assert texts(one(page, ".card:not([hidden])"), ".prediction .badge") == [
+        f"+{gaps[wins[0]]} against second",
+        f"−{gaps[wins[0]]} against first",
+    ]
+    choose(page, "#filter", "first ties with second")
+    assert shown(page) == ties
+    choose(page, "#filter", "second beats first")
+    assert shown(page) == [] and f"on none of the {len(SIGNS)} images" in one(page, "#note").text
+
+
+def test_sorting_and_searching_show_the_first_results_and_the_controls_stay_in_reach(page):
+    changes = [
+        lambda: choose(page, "#sort", "first: best first"),
+        lambda: choose(page, "#sort", "first: worst first"),
+        lambda: one(page, "#search").send_keys("a"),
+    ]
+    for change, best_first in zip(changes, (True, False, False), strict=True):
+        scroll_to(find(page, ".card")[-3])
+        assert all(map(in_view, find(page, "#controls :is(input, select)")))
+        change()
+        settle(page)
+        assert in_view(one(page, ".card:not([hidden]) h3"))
+        assert (
+            scores(page, 0) == sorted(scores(page, 0), reverse=best_first) and len(set(scores(page, 0))) > 2
+        )
+    assert set(shown(page)[: len(SIGNS)]) == set(SIGNS)  # Images without a prediction come last.
+
+
+def test_back_and_a_shared_link_restore_the_controls_and_the_gallery(page):
+    def view():
+        values = [each.get_property("value") for each in find(page, "#search, select")]
+        outline = one(page, ".quad").value_of_css_property("stroke")
+        return values, one(page, "#boxes").is_selected(), outline, shown(page)
+
+    start = view()
+    one(page, "#search").send_keys("sign")
+    searched = view()
+    choose(page, "#sort", "first: worst first")
+    press(one(page, "#boxes"))
+    press(one(page, "nav a"))
+    link, last = page.current_url, view()
+    assert last[:3] == (["sign", "", "", "- 0"], False, "none") and start[3] != searched[3] != last[3]
+    page.get("about:blank")
+    page.back()
+    assert view() == last
+    page.back()
+    page.back()
+    assert view() == searched
+    page.back()
+    assert view() == start
+    page.get("about:blank")
+    page.get(link + "&filter=of-another-report")
+    settle(page)
+    assert view() == last and in_view(one(page, ".card:not([hidden]) h3"))

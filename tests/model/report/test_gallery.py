@@ -1,0 +1,53 @@
+import base64
+import io
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lstmr.model.report import gallery
+from tests.model.report.conftest import PHOTO, SIGNS
+from tests.support import run_json
+
+
+def decode(uri):
+    return Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
+
+
+def pictures(page):
+    return [decode(uri) for uri in re.findall(r'data:image/[^"]+', page.read_text(encoding="utf-8"))]
+
+
+def test_each_picture_is_stored_once_in_full_and_without_its_comment(report):
+    stored = pictures(report)
+    assert len(stored) == 2 * len(SIGNS) and {picture.size for picture in stored} == {(384, 288), PHOTO}
+    assert "private remark" not in str([picture.info for picture in stored])
+
+
+@pytest.mark.parametrize("size", [(600, 400), (20_000, 1)])
+def test_a_picture_uses_its_share_and_no_more(size):
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8))
+    small, large = (gallery.data_uri(noise, share) for share in (3000, 60_000))
+    assert 1500 < len(small) <= 3000 and len(small) < len(large) <= 60_000
+    assert decode(small).width <= decode(large).width
+
+
+def test_cards_share_the_budget_and_end_only_when_pictures_would_be_useless(work, tmp_path, monkeypatch):
+    output = tmp_path / "new" / "page.html"
+    monkeypatch.setattr(gallery, "GALLERY_BYTES", 100_000)
+    assert 0 < run_json("report", work, "-o", output)["shown"] < 2 * len(SIGNS)
+    monkeypatch.setattr(gallery, "LEAST_PICTURE_BYTES", 500)
+    written = run_json("report", work, "-o", output)
+    assert written["shown"] == written["images"] == 2 * len(SIGNS)
+    assert written["bytes"] == output.stat().st_size < 140_000
+
+
+@pytest.mark.parametrize("images", [2, 6])
+def test_every_listed_word_has_an_example(work, tmp_path, images):
+    output = tmp_path / "page.html"
+    assert run_json("report", work, "--images", images, "--split", "val", "-o", output)["shown"] == images
+    html = output.read_text(encoding="utf-8")
+    listed = re.findall(r'data-search="([^"]+)"', html)
+    assert listed and set(listed) <= set(" ".join(re.findall(r'data-tags="([^"]*)"', html)).split())
+    assert "The gallery has 1 of the 2 images in which it was missed." in html and "seen-" not in html

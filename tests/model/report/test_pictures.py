@@ -1,0 +1,84 @@
+"""Seeing a word's box, in a real browser at desktop and phone width."""
+
+import io
+
+from PIL import Image
+from selenium.webdriver import ActionChains, Keys
+
+from tests.model.report.browsing import card, find, in_view, one, press, rectangle, settle, texts
+
+
+def visible_boxes(page):
+    return [texts(quad, "title")[0] for quad in find(page, ".quad.lit") if in_view(quad)]
+
+
+def put_under_the_controls(page, word):
+    page.execute_script(
+        "scrollBy(0, arguments[0])", rectangle(word)["top"] - one(page, "#controls").rect["height"] - 20
+    )
+    settle(page)
+
+
+def test_pointing_at_a_word_lights_its_boxes(desktop):
+    copied = find(card(desktop, "bread"), "[data-run='0'] .copied")
+    assert [word.text for word in copied] == ["FRESH", "BREAD"]
+    ActionChains(desktop, duration=0).move_to_element(copied[1]).perform()
+    assert texts(desktop, ".card .quad.lit") == ["BREAD"]
+    beer = find(card(desktop, "beer"), ".references .read")[1]
+    ActionChains(desktop, duration=0).move_to_element(beer).perform()
+    assert texts(desktop, ".card .quad.lit") == ["BEER", "BEER"]
+
+
+def test_the_path_meets_the_copied_boxes_in_order(desktop):
+    bread = card(desktop, "bread")
+    # The middles of the boxes' lower edges are at 12.5% and 30.5% of 384, and 50% of 288.
+    assert one(bread, "[data-run='0'] polyline").get_dom_attribute("points") == "48.0,144.0 117.1,144.0"
+    assert texts(bread, ".path text") == ["1", "2"]
+
+
+def test_a_chosen_word_shows_its_box_wherever_that_is_and_stays_lit(page):
+    bread = card(page, "bread")
+    fresh = one(bread, ".references .read")
+    put_under_the_controls(page, fresh)
+    press(fresh)
+    assert not in_view(one(bread, ".quad.lit")) and visible_boxes(page) == ["FRESH"]
+    ActionChains(page).send_keys(Keys.TAB).perform()
+    assert in_view(page.switch_to.active_element) and visible_boxes(page) == ["BREAD"]
+    ActionChains(page, duration=0).move_to_element(one(page, "#count")).perform()
+    put_under_the_controls(page, one(bread, ".drawing"))
+    assert in_view(one(bread, ".quad.lit")) and not one(page, "#loupe").is_displayed()
+
+
+def test_tab_does_not_leave_a_word_behind_the_controls(page):
+    fresh = one(card(page, "bread"), ".references .read")
+    put_under_the_controls(page, fresh)
+    press(fresh)
+    ActionChains(page).key_down(Keys.SHIFT).send_keys(Keys.TAB).key_up(Keys.SHIFT).perform()
+    settle(page)
+    assert in_view(page.switch_to.active_element) and visible_boxes(page) == ["BREAD"]
+
+
+def test_a_lit_box_shows_on_a_yellow_sign(desktop):
+    def darkest():
+        box, window = rectangle(one(ale, ".quad")), Image.open(io.BytesIO(desktop.get_screenshot_as_png()))
+        edge = window.crop((box["left"], box["top"] - 4, box["right"], box["top"] + 4))
+        return edge.convert("L").getextrema()[0]
+
+    ale = card(desktop, "ale")
+    unlit = darkest()
+    press(one(ale, ".tokens .token"))
+    assert darkest() < 30 < 120 < unlit
+
+
+def test_a_picture_opens_large_enough_to_read_its_smallest_token(page):
+    drawing = one(card(page, "ale"), ".drawing")
+    assert rectangle(find(drawing, ".quad")[1])["height"] < 8
+    press(drawing)
+    viewer = one(page, "#viewer")
+    assert texts(viewer, ".quad") == texts(viewer, ".token") == ["LAGER", "FULLER'S"]
+    press(find(viewer, ".token")[1])
+    assert in_view(one(viewer, ".quad.lit")) and rectangle(one(viewer, ".quad.lit"))["height"] > 19
+    press(one(viewer, "#close"))
+    assert not viewer.is_displayed()
+    ActionChains(page).send_keys(Keys.ENTER).perform()  # The picture has the focus again.
+    assert viewer.is_displayed()
