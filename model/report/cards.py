@@ -20,7 +20,7 @@ from lstmr.model.report.scene_text import (
     mentions,
     uncopied,
 )
-from lstmr.model.writing import spell
+from lstmr.model.writing import Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Point, Size, Word
 
@@ -130,17 +130,24 @@ def _reference(caption: str, texts: list[str], readings: dict[str, Reading]) -> 
     return [*phrases, Phrase(caption[at:MOST_CHARACTERS] + "…" * (len(caption) > MOST_CHARACTERS))]
 
 
+def _caption(sentence: Sentence) -> list[Phrase]:
+    """The caption as the run writes it, cut where its copied words start and end."""
+    phrases, rest = [], sentence.written
+    for word, spelling in zip(sentence.words, sentence.spelt, strict=True):
+        if spelling and spelling in rest:
+            before, _, rest = rest.partition(spelling)
+            copied = () if word.token is None else (word.token,)
+            phrases += [Phrase(before), Phrase(spelling, "copied" if copied else "", copied)]
+    return [*phrases, Phrase(rest)]
+
+
 def _prediction(
     run: RunFigures, image: str, words: list[Word], readings: dict[str, Reading], runs: Sequence[RunFigures]
 ) -> Prediction:
-    emitted, scored = run.captions[image], image in run.cider
-    spelt = spell(emitted, [word.text for word in words])
+    emitted, scored = run.captions[image].words, image in run.cider
     return Prediction(
         run=run,
-        phrases=[
-            Phrase(spelling) if word.token is None else Phrase(spelling, "copied", (word.token,))
-            for word, spelling in zip(emitted, spelt, strict=True)
-        ],
+        phrases=_caption(run.captions[image]),
         cider=round(run.cider[image], 1) if scored else None,
         leads={other.name: lead(run, other, image) for other in runs if scored and other is not run},
         path=path_points([words[word.token].quad for word in emitted if word.token is not None]),

@@ -79,4 +79,4 @@ def data_uri(picture: Image.Image, most_bytes: int) -> str:
         if quality > 40:
             quality = 40
         else:
-            scale *= 0.95 * (most_bytes / len(uri)) ** 0.6
+            scale *= max(0.95 * (most_bytes / len(uri)) ** 0.6, 0.7)

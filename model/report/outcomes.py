@@ -26,7 +26,7 @@ def fates(run: RunFigures, items: Iterable[Item], scene_text: SceneText) -> Coun
     for item in items:
         if (caption := run.captions.get(str(item.id))) is not None:
             readings = scene_text.readings(run.variant, item)
-            unused = uncopied(readings, caption)
+            unused = uncopied(readings, caption.words)
             counts.update(
                 "unused" if word in unused else "used" if kind == "read" else kind
                 for word, (kind, _) in readings.items()

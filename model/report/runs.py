@@ -10,7 +10,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import score
 from lstmr.model.report.figures import MOST_COUNTED, sample
-from lstmr.model.writing import Emitted, plain
+from lstmr.model.writing import Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
 
@@ -41,7 +41,12 @@ def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> li
 
     runs = [Run.load(folder, device) for folder in folders]
     variants = [open_variant(run, work) for run in runs]
-    splits = [items_of(run, variant, split) for run, variant in zip(runs, variants, strict=True)]
+    # An untrained model has set no images aside, so it takes those of a trained run.
+    trained = next((run for run in runs if run.folder), runs[0])
+    splits = [
+        items_of(run if run.folder else trained, variant, split)
+        for run, variant in zip(runs, variants, strict=True)
+    ]
     shared = set.intersection(*({item.id for item in items} for items in splits))
     if not shared:
         raise InputError(f'These runs share no images in "{split}". Choose another --split, or fewer runs.')
@@ -67,8 +72,9 @@ def _find(work: Path, name: str) -> Path:
 def _figures(
     name: str, number: int, run: "Run", variant: Variant, items: list[Item], in_split: set[str]
 ) -> RunFigures:
-    emitted = run.caption(map(variant.features, items))
-    captions = {str(item.id): words for item, words in zip(items, emitted, strict=True)}
+    from lstmr.model.predicting import predict
+
+    captions = dict(zip((str(item.id) for item in items), predict(run, variant, items), strict=True))
     references = {str(item.id): item.captions for item in items if item.captions}
     predictions = {image: captions[image].plain for image in references}
     cider = CiderD(references)

@@ -77,7 +77,7 @@ class SceneText:
         images = self._by_variant(item)
         texts, words, cited, named = images[variant]
         likely = cited | (named - self._ordinary) | (words.keys() & self._usually_read)
-        likely |= {word for image in images.values() for word, tokens in image.words.items() if tokens}
+        any_variant = {letters(text) for image in images.values() for text in image.texts}
         taken = {token for tokens in words.values() for token in tokens}
         readings = {}
         for word, tokens in words.items():
@@ -88,7 +88,7 @@ class SceneText:
                 continue  # "I", an initial or a count, as often as a letter in the picture.
             elif same := tuple(at for at, text in enumerate(texts) if letters(text) == key):
                 readings[word] = Reading("misread", same)
-            elif word in likely:
+            elif word in likely or key in any_variant:
                 similar = _similar(key, texts, taken)
                 readings[word] = Reading("misread" if similar else "missed", similar)
         return readings
