@@ -11,7 +11,7 @@ from lstmr.manifests.schema import EngineSpec
 from lstmr.model.report.scene_text import SceneText
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
-from lstmr.pipeline.store.snapshot import read_head
+from lstmr.pipeline.store.snapshot import read_snapshot
 
 MOST_COUNTED = 5000  # Images. More would change the figures little, and take long.
 _MOST_MISSED = 30
@@ -70,7 +70,8 @@ def variant_figures(variant: Variant, counted: Sequence[Item], scene_text: Scene
 
 def _ocr_engines(variant: Variant) -> str:
     """Those that made the shards, whatever the manifest says by now. Folders stay out of a mailed page."""
-    specs = map(EngineSpec.model_validate, read_head(variant.work, variant.name).engines["ocr"].values())
+    head, _ = read_snapshot(variant.work, variant.name)
+    specs = map(EngineSpec.model_validate, head.engines["ocr"].values())
     names = (
         f"{spec.engine}:{PurePath(spec.argument).name}" if spec.argument else spec.engine for spec in specs
     )
