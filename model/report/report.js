@@ -25,10 +25,16 @@ function activeFilters() {
   const listed = all(document, "[data-search]").find((button) => fold(button.dataset.search) === words.join(" "));
   const option = filter.selectedOptions[0];
   return [
-    words[0] && { name: `“${search.value}”`, note: listed?.dataset.note, test: (card) => words.every((word) => has(card, word)) },
-    filter.value && { name: `“${option.text}”`, note: option.dataset.note, test: (card) => card.tags.has(filter.value) },
+    words[0] && { name: `“${search.value}”`, facts: listed?.dataset, test: (card) => words.every((word) => has(card, word)) },
+    filter.value && { name: `“${option.text}”`, facts: option.dataset, test: (card) => card.tags.has(filter.value) },
     split.value && { name: `the split “${split.value}”`, test: (card) => card.element.dataset.split === split.value },
   ].filter(Boolean);
+}
+
+// What the whole data set has of a filter, as the gallery is a sample.
+function explain({ facts, test }) {
+  const count = cards.filter(test).length;
+  return count < facts?.total ? `${facts.note} The gallery has ${count} of them; a larger --images shows more.` : facts?.note;
 }
 
 function render() {
@@ -43,7 +49,7 @@ function render() {
   const alone = filters.map(({ name, test }) => `${cards.filter(test).length || "none"} match ${name}`);
   const empty = `Of the gallery's ${cards.length} images, ${alone.join(" and ")}${alone.length > 1 ? ", and none match together" : ""}.`;
   byId("count").value = `${count} of ${cards.length}${filters.length ? ": " : ""}${filters.map(({ name }) => name).join(", ")}`;
-  byId("note").textContent = [!count && empty, ...filters.map(({ note }) => note)].filter(Boolean).join(" ");
+  byId("note").textContent = [!count && empty, ...filters.map(explain)].filter(Boolean).join(" ");
   byId("everything").hidden = !filters.length;
   document.body.classList.toggle("bare", !byId("boxes").checked);
 }
@@ -130,7 +136,7 @@ function magnify() {
 on(document, "pointermove click focusin", ({ type, target, pointerType }) => {
   if (type === "pointermove" && pointerType === "touch") return; // A finger that scrolls chooses nothing.
   const word = target.closest("[data-tokens]");
-  if (type !== "pointermove") chosen = word;
+  if (type === "click" || (type === "focusin" && word)) chosen = word;
   light(word ?? chosen);
   if (type !== "pointermove" && word?.matches("#viewer .token")) centre(viewer.querySelector(".quad.lit"));
   const run = target.closest(".prediction")?.dataset.run;

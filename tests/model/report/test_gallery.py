@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from lstmr.model.report import gallery
+from tests.model.report.browsing import find, one, press, shown
 from tests.model.report.conftest import PHOTO, SIGNS
 from tests.support import run_json
 
@@ -43,11 +44,13 @@ def test_cards_share_the_budget_and_end_only_when_pictures_would_be_useless(work
     assert written["bytes"] == output.stat().st_size < 140_000
 
 
-@pytest.mark.parametrize("images", [2, 6])
-def test_every_listed_word_has_an_example(work, tmp_path, images):
+def test_every_listed_word_has_an_example(desktop, work, tmp_path):
     output = tmp_path / "page.html"
-    assert run_json("report", work, "--images", images, "--split", "val", "-o", output)["shown"] == images
-    html = output.read_text(encoding="utf-8")
-    listed = re.findall(r'data-search="([^"]+)"', html)
-    assert listed and set(listed) <= set(" ".join(re.findall(r'data-tags="([^"]*)"', html)).split())
-    assert "The gallery has 1 of the 2 images in which it was missed." in html and "seen-" not in html
+    assert run_json("report", work, "--images", 2, "--split", "val", "-o", output)["shown"] == 2
+    desktop.get(output.as_uri())
+    assert not any(image.startswith("seen-") for image in shown(desktop))
+    words = find(desktop, "[data-search]")
+    for word in words:
+        press(word)
+        assert len(shown(desktop)) == 1
+    assert words and "missed it in 2 images. The gallery has 1 of them" in one(desktop, "#note").text
