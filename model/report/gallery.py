@@ -12,13 +12,16 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image
 
-from lstmr.model.report.cards import Card
+from lstmr.model.report.cards import make_card
+from lstmr.model.report.runs import RunFigures
+from lstmr.model.report.scene_text import SceneText
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item
 
 GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
 LEAST_PICTURE_BYTES = 24_000  # With less, the gallery ends early instead.
 EXAMPLES = 3  # Of each word that is listed as missed.
+_BASE_WEIGHT = 15  # A card's share of the bytes grows with this plus its number of tokens.
 _LONGEST_SIDE = 4096
 _MOST_PIXELS_PER_BYTE = 50  # Photos do not compress further, so encoding more would be wasted.
 
@@ -42,19 +45,24 @@ def choose(items: Sequence[Item], missed: Iterable[Iterable[set[str]]], count: i
     return [items[at] for at in list(dict.fromkeys([*first, *range(len(items))]))[:count]]
 
 
-def render(cards: Iterable[Card], count: int, template: jinja2.Template) -> Gallery:
-    """Each card may take an equal share of the bytes that those before it have left."""
+def render(
+    items: Sequence[Item], scene_text: SceneText, runs: Sequence[RunFigures], template: jinja2.Template
+) -> Gallery:
+    """Each card may take its share of the bytes that those before it have left."""
     gallery, room = Gallery(), GALLERY_BYTES
-    for number, card in enumerate(shown(cards, "Drawing", count)):
+    weights = [_BASE_WEIGHT + len(scene_text.variants_of(item)[0].words(item)) for item in items]
+    for number, item in enumerate(shown(items, "Drawing", len(items))):
+        card = make_card(item, scene_text, runs)
         html = template.render(card=card, number=number, uri="")
         if card.picture:
-            share = max(room // (count - number) - len(html.encode(errors="replace")), LEAST_PICTURE_BYTES)
-            html = template.render(card=card, number=number, uri=data_uri(card.picture, share))
+            share = room * weights[number] // sum(weights[number:]) - len(html.encode(errors="replace"))
+            uri = data_uri(card.picture, max(share, LEAST_PICTURE_BYTES))
+            html = template.render(card=card, number=number, uri=uri)
         room -= len(html.encode(errors="replace"))
         if room < 0:
             log.info("The gallery ends after %d images, so that the page stays small enough to mail.", number)
             break
-        gallery.html[str(card.item.id)] = Markup(html)  # The template has escaped what it was given.
+        gallery.html[str(item.id)] = Markup(html)  # The template has escaped what it was given.
         gallery.has_pictures |= card.picture is not None
         gallery.has_boxes |= any(pane.has_boxes for pane in card.panes)
     return gallery

@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from markupsafe import Markup
 from lstmr.manifests.errors import counted
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.model.report import charts, gallery
-from lstmr.model.report.cards import make_card
 from lstmr.model.report.figures import MOST_COUNTED, sample, shuffled, variant_figures
 from lstmr.model.report.outcomes import fates, pairings
 from lstmr.model.report.runs import run_figures
@@ -64,8 +62,7 @@ def write_report(
         "engines": {variant.name: variant.ocr for variant in figures},
     }
     chosen = gallery.choose(order, [variant.missed.values() for variant in figures], images)
-    made = map(partial(make_card, scene_text=scene_text, runs=scored), chosen)
-    cards = gallery.render(made, len(chosen), templates.get_template("card.html"))
+    cards = gallery.render(chosen, scene_text, scored, templates.get_template("card.html"))
     in_gallery = [item for item in order if str(item.id) in cards.html]
     script = _asset("report.js")
     page = templates.get_template("page.html").render(
