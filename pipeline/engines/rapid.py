@@ -25,6 +25,7 @@ from lstmr.pipeline.engines.support import (
     compile_for_cpu,
     fit,
     lacking,
+    openvino_core,
     sides,
     start_opencv,
 )
@@ -90,10 +91,9 @@ class RapidOcr(OcrEngine):
 
     def load(self, device: str, threads: int) -> None:
         start_opencv(threads)
-        import openvino
         from rapidocr.ch_ppocr_det.utils import DBPostProcess
 
-        networks = {role: openvino.Core().read_model(model_path(role)) for role in MODELS}
+        networks = {role: openvino_core().read_model(model_path(role)) for role in MODELS}
         alphabet = networks["recogniser"].get_rt_info(["framework", "character"]).astype(str)
         self._alphabet = ["", *alphabet.splitlines(), " "]
         self._networks = {role: compile_for_cpu(network, threads) for role, network in networks.items()}

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
+from functools import cache
 from http.client import HTTPException
 from importlib.util import find_spec
 from pathlib import Path
@@ -110,10 +111,16 @@ def along_text(corners: np.ndarray) -> np.ndarray:
     return np.roll(corners, -1, axis=0) if height >= 1.5 * width else corners
 
 
-def compile_for_cpu(model: Any, threads: int) -> Any:
-    """An OpenVINO model, or its file, as a function from an array to its outputs."""
+@cache
+def openvino_core() -> Any:
+    """One per process. Several that end out of turn leave a freed signal stack, and a signal then crashes."""
     import openvino
 
+    return openvino.Core()
+
+
+def compile_for_cpu(model: Any, threads: int) -> Any:
+    """An OpenVINO model, or its file, as a function from an array to its outputs."""
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         # Some processors would otherwise use 16 bits, and give other features than the rest.
@@ -121,4 +128,4 @@ def compile_for_cpu(model: Any, threads: int) -> Any:
         # Every worker would pin itself to the same first core.
         "ENABLE_CPU_PINNING": False,
     }
-    return openvino.Core().compile_model(model, "CPU", settings)
+    return openvino_core().compile_model(model, "CPU", settings)
