@@ -176,6 +176,7 @@ def corenlp_archive(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(java, "CORENLP_URL", f"http://127.0.0.1:{server.server_port}/corenlp.zip")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.delenv("LSTMR_CACHE", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield tmp_path / "corenlp.zip"
         server.shutdown()
