@@ -48,16 +48,18 @@ def cache_folder() -> Path:
     return folder
 
 
-def download(repository: str, files: Sequence[str], instead: str, into: str = "DIR") -> Path:
+def download(
+    repository: str, files: Sequence[str], instead: str, into: str = "DIR", revision: str | None = None
+) -> Path:
     """The repository's folder in Hugging Face's cache. The network is asked only for what is not there."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         for file in files:
-            path = try_to_load_from_cache(repository, file)
+            path = try_to_load_from_cache(repository, file, revision=revision)
             if not isinstance(path, str):
                 log.info("Downloading %s of %s", file, repository)
-                path = hf_hub_download(repository, file)
+                path = hf_hub_download(repository, file, revision=revision)
     except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(

@@ -7,7 +7,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.stages import appearance, captions, fasttext, objects, ocr, phoc, relations, tokens
+from lstmr.pipeline.stages import (
+    appearance,
+    captions,
+    fasttext,
+    objects,
+    ocr,
+    phoc,
+    relations,
+    tokens,
+    visual_tokens,
+)
 from lstmr.pipeline.stages.base import OnDemandStage, Stage, Wanted
 from lstmr.pipeline.stages.choices import Choices
 
@@ -21,6 +31,7 @@ _DECLARED: list[type[Stage]] = [
     fasttext.FastText,
     objects.Objects,
     appearance.Appearance,
+    visual_tokens.VisualTokens,
 ]
 STAGES = {stage.name: stage for stage in _DECLARED}
 

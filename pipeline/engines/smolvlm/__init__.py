@@ -1,0 +1,1 @@
+"""SmolVLM's files, and its vision encoder."""

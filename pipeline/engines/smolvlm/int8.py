@@ -1,0 +1,48 @@
+"""A vision transformer's linear layers in 8-bit integers.
+
+Each patch is scaled by its own largest value as it passes. Fixed ranges, as DETR's backbone has, would cut
+off the few large values on which this encoder depends.
+"""
+
+from typing import Any
+
+import numpy as np
+import openvino
+from openvino import opset13 as ops
+
+from lstmr.pipeline.engines.int8 import LARGEST_WEIGHT
+
+GELU_MINIMUM = -0.17
+GELU_ZERO = 16  # Of the 256 levels, these few are below zero.
+
+
+def quantise(model: openvino.Model) -> None:
+    """Change the model in place. The last layer, which gives the tokens, stays as it is."""
+    products = (node for node in model.get_ordered_ops() if node.get_type_name() == "MatMul")
+    layers = [node for node in products if node.input_value(1).get_node().get_type_name() == "Constant"]
+    inputs: dict[str, tuple[Any, Any]] = {}  # Query, key and value share theirs.
+    for layer in layers[:-1]:
+        source = layer.input_value(0).get_node()
+        if source.get_name() not in inputs:
+            inputs[source.get_name()] = _round_input(source)
+        rounded, scale = inputs[source.get_name()]
+        product = ops.multiply(ops.matmul(rounded, _round_weights(layer), False, True), scale)
+        for reader in layer.output(0).get_target_inputs():
+            reader.replace_source_output(product.output(0))
+
+
+def _round_input(source: Any) -> tuple[Any, Any]:
+    after_gelu = source.get_type_name() == "Gelu"
+    zero = GELU_ZERO if after_gelu else 128
+    low, high = np.float32(-zero / (255 - zero)), np.float32(1)
+    largest = ops.reduce_max(source if after_gelu else ops.abs(source), np.array([-1]), True)
+    scale = ops.maximum(largest, np.float32(GELU_MINIMUM / low if after_gelu else 1e-6))
+    return ops.fake_quantize(ops.divide(source, scale), low, high, low, high, levels=256), scale
+
+
+def _round_weights(layer: Any) -> Any:
+    weights = layer.input_value(1).get_node().get_data()
+    weights = weights if layer.get_attributes()["transpose_b"] else weights.T  # (out, in)
+    step = np.abs(weights).max(axis=1, keepdims=True).clip(min=1e-12) / LARGEST_WEIGHT
+    whole = np.ascontiguousarray(np.round(weights / step), np.int8)
+    return ops.multiply(ops.convert(ops.constant(whole), "f32"), ops.constant(step))
