@@ -1,0 +1,1 @@
+"""A pretrained vision-language model, held to the OCR."""

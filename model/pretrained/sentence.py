@@ -1,0 +1,76 @@
+"""From the decoded text to a finished caption whose words are traced to tokens."""
+
+import re
+from collections.abc import Sequence
+
+from lstmr.model.pretrained.guide import ANNOUNCES
+from lstmr.model.pretrained.legible import Legible, follows, height, resembles
+from lstmr.model.writing import DANGLING, SENTENCE_MARKS, Emitted, Sentence
+from lstmr.pipeline.records import Word
+from lstmr.pipeline.text import WORD, chunks, normalise
+
+
+def trim(text: str) -> str:
+    """A caption that ran into the limit, without its unfinished end."""
+    words = text.split()
+    if len(words) == 1:
+        return words[0].rstrip("\ufffd")  # Half a character.
+    words.pop()
+    while len(words) > 1 and (words[-1].lower() in DANGLING or ANNOUNCES.search(words[-1])):
+        words.pop()
+    text = " ".join(words).rstrip(",;:")
+    return text + '"' * (text.count('"') % 2)
+
+
+def mention(text: str, legible: Sequence[Legible], tokens: Sequence[Word], count: int) -> str:
+    """Quote those of the `count` tallest words that the caption has left out."""
+    said, telling = set(map(normalise, chunks(text))), [each for each in legible if each.is_telling]
+    tallest: list[Legible] = []
+    for each in telling:
+        is_fragment = any(each.key in other.key and each.key != other.key for other in telling)
+        if len(tallest) < count and not is_fragment and not any(resembles(each.key, t.key) for t in tallest):
+            tallest.append(each)
+    phrases: list[list[Legible]] = []
+    for each in sorted(each for each in tallest if each.key not in said):
+        if phrases and follows(tokens[phrases[-1][-1].token].quad, tokens[each.token].quad):
+            phrases[-1].append(each)
+        else:
+            phrases.append([each])
+    if not phrases:
+        return text
+    *others, last = ('"' + " ".join(each.text for each in phrase) + '"' for phrase in phrases)
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return re.sub(r'[.!?,]+("?)$', r"\1", text) + f", with the text {listed}"
+
+
+def as_sentence(text: str) -> str:
+    text = text[:1].upper() + text[1:]
+    return text if text.rstrip('"').endswith((".", "!", "?")) else f"{text.rstrip(',;:')}."
+
+
+def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
+    """Quoted words take the picture's spelling. With `respell`, so do the other words that it has."""
+    keys = [normalise(token.text) for token in tokens]
+    words: list[Emitted] = []
+    spelt: list[str] = []
+
+    def follow(found: re.Match[str]) -> str:
+        if not (bare := found[0].strip(SENTENCE_MARKS)):
+            return found[0]
+        key, written = normalise(bare), bare
+        before = words[-1].token if words else None
+        token = max(
+            (index for index, other in enumerate(keys) if other == key),
+            key=lambda index: (index - 1 == before, height(tokens[index].quad)),
+            default=None,
+        )
+        is_quoted = text.count('"', 0, found.start() + found[0].index(bare)) % 2
+        if token is not None and (is_quoted or (respell and key not in DANGLING)):
+            written = tokens[token].text.strip(SENTENCE_MARKS)
+            if found.start() == 0 and not is_quoted and written.islower():
+                written = written.capitalize()
+        words.append(Emitted(key, token))
+        spelt.append(written)
+        return found[0].replace(bare, written, 1)
+
+    return Sentence(words, spelt, WORD.sub(follow, text))
