@@ -19,6 +19,7 @@ from lstmr.pipeline.stages.base import Sample, Wanted
 # By the name that presets and runs give under `family`. Each is imported only when it is used.
 FAMILIES = {
     "lstm-r": "lstmr.model.lstm_r.family:LstmR",
+    "pretrained": "lstmr.model.pretrained.family:Pretrained",
 }
 DEFAULT_FAMILY = "lstm-r"
 

@@ -12,7 +12,7 @@ behind between is are was has have that which who its their his her says say say
 titled named"""
 DANGLING = frozenset(_FUNCTION_WORDS.split())
 _CLITIC = re.compile(r"('(s|re|ll|ve|d|m)|n't|[,.;:!?)]+)$")
-_SENTENCE_MARKS = "!?\"'“”‘’«»„,.;:()[]{}*|_~-–—"
+SENTENCE_MARKS = "!?\"'“”‘’«»„,.;:()[]{}*|_~-–—"
 
 
 class Emitted(NamedTuple):
@@ -43,7 +43,7 @@ def spell(words: Sequence[Emitted], texts: Sequence[str]) -> list[str]:
         # A lone "the" is the sentence's own, although the picture happens to have one too.
         quoted = text not in DANGLING or any(other.token is not None for other in neighbours)
         if word.token is not None and quoted:
-            bare = texts[word.token].strip(_SENTENCE_MARKS)
+            bare = texts[word.token].strip(SENTENCE_MARKS)
             text = bare if bare and normalise(bare) == text else texts[word.token]
         spelt.append(text)
     if spelt and (words[0].token is None or spelt[0].islower()):

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from lstmr.model.pretrained.guide import ANNOUNCES
 from lstmr.model.pretrained.legible import Legible, follows, height, resembles
 from lstmr.model.writing import DANGLING, SENTENCE_MARKS, Emitted, Sentence
+from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.records import Word
-from lstmr.pipeline.text import WORD, chunks, normalise
+from lstmr.pipeline.text import chunks, normalise
 
 
 def trim(text: str) -> str:
@@ -50,27 +51,17 @@ def as_sentence(text: str) -> str:
 
 def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
     """Quoted words take the picture's spelling. With `respell`, so do the other words that it has."""
-    keys = [normalise(token.text) for token in tokens]
     words: list[Emitted] = []
-    spelt: list[str] = []
-
-    def follow(found: re.Match[str]) -> str:
-        if not (bare := found[0].strip(SENTENCE_MARKS)):
-            return found[0]
-        key, written = normalise(bare), bare
-        before = words[-1].token if words else None
-        token = max(
-            (index for index, other in enumerate(keys) if other == key),
-            key=lambda index: (index - 1 == before, height(tokens[index].quad)),
-            default=None,
-        )
-        is_quoted = text.count('"', 0, found.start() + found[0].index(bare)) % 2
-        if token is not None and (is_quoted or (respell and key not in DANGLING)):
-            written = tokens[token].text.strip(SENTENCE_MARKS)
-            if found.start() == 0 and not is_quoted and written.islower():
-                written = written.capitalize()
-        words.append(Emitted(key, token))
-        spelt.append(written)
-        return found[0].replace(bare, written, 1)
-
-    return Sentence(words, spelt, WORD.sub(follow, text))
+    spelt, written, done = [], "", 0
+    for start, end, word in caption_spans(text, [token.text for token in tokens]):
+        after = words[-1].token + 1 if words and words[-1].token is not None else None
+        token = max(word.ocr_matches, key=lambda at: (at == after, height(tokens[at].quad)), default=None)
+        spelling, is_quoted = text[start:end], text.count('"', 0, start) % 2
+        if token is not None and (is_quoted or (respell and word.word not in DANGLING)):
+            read = tokens[token].text.strip(SENTENCE_MARKS)
+            if read and normalise(read) == normalise(spelling):
+                spelling = read.capitalize() if start == 0 and read.islower() else read
+        words.append(Emitted(word.word, token))
+        spelt.append(spelling)
+        written, done = written + text[done:start] + spelling, end
+    return Sentence(words, spelt, written + text[done:])

@@ -12,8 +12,8 @@ from lstmr.pipeline.memo import Memo
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MODEL_TYPE = "idefics3"
-CONFIG, PREPROCESSOR, TOKENIZER = "config.json", "preprocessor_config.json", "tokenizer.json"
-WEIGHTS = "model.safetensors"
+CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
+TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 
 
 class ModelFiles:
@@ -47,7 +47,7 @@ class ModelFiles:
                 f"Name an Idefics3ForConditionalGeneration, such as {DEFAULT_MODEL}."
             )
         self._revision = folder.name  # The branch may move between two downloads.
-        self._folder_with(PREPROCESSOR, TOKENIZER, WEIGHTS)
+        self._folder_with(PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, WEIGHTS)
         if not any(folder.glob("model*.safetensors")):
             raise InputError(f"{folder} has no {WEIGHTS}. Other formats are not loaded: they can run code.")
         return folder
