@@ -21,7 +21,7 @@ set_option = click.option(
 @click.option(
     "--preset",
     metavar="NAME",
-    help="paper, paper-small, plus or plus-small.  [default: a plus, by data size]",
+    help="paper, paper-small, plus, plus-small or pretrained.  [default: a plus, by data size]",
 )
 @set_option
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="[default: 0]")

@@ -39,6 +39,7 @@ class Trainer:
         self.adam = torch.optim.Adam(self.weights, self.settings.learning_rate, fused=True)
         self.average = moving_average(run.network, self.settings.average) if self.settings.average else None
         self.progress = Progress()
+        self.kept_captions: list[str] = []  # For the validation images, from the weights that are kept.
         self.steps: list[Step] = []  # The loader's sampler: what is left of the epoch.
         self.loader = DataLoader(
             data,
@@ -56,11 +57,13 @@ class Trainer:
         while len(self.progress.log) < self.settings.epochs:
             entry = self.train_epoch(len(self.progress.log))
             started = time.perf_counter()
-            entry["CIDEr-D"] = self.validate(network)
+            captions = self.caption_validation(network)
+            entry["CIDEr-D"] = self.cider.mean(captions) if captions else None
             entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 2)
             self.progress = Progress([*self.progress.log, entry])
             if self.group.is_main and self.kept() is entry:
                 write_tensors(self.folder / WEIGHTS, learnt_state(network), {"epoch": entry["epoch"]})
+                self.kept_captions = list(captions.values())
             self.save()
             after_epoch(entry)
         return self.kept()
@@ -123,14 +126,12 @@ class Trainer:
             self.average.update_parameters(self.run.network)
         return self.group.sum(loss.detach())
 
-    def validate(self, network: nn.Module) -> float | None:
-        if not self.validation:
-            return None
+    def caption_validation(self, network: nn.Module) -> dict[str, str]:
         items = self.validation[self.group.rank :: self.group.world_size]
         samples = (self.data.variant.sample(item, self.run.stages) for item in items)
         sentences = self.run.caption(samples, greedy=True, network=network)
         own = {str(item.id): sentence.plain for item, sentence in zip(items, sentences, strict=True)}
-        return self.cider.mean({key: text for part in self.group.gather(own) for key, text in part.items()})
+        return {key: text for part in self.group.gather(own) for key, text in part.items()}
 
     def check_finite(self, total: Tensor) -> float:
         if not math.isfinite(loss := total.item()):

@@ -19,6 +19,7 @@ from lstmr.manifests.schema import DEFAULT_VARIANT, check_name
 from lstmr.manifests.settings import TrainingSettings, default_preset, parse_overrides
 from lstmr.model import run as runs
 from lstmr.model.family import family_of, find_family, load_settings
+from lstmr.model.training import advice
 from lstmr.model.training.checkpoint import Entry
 from lstmr.model.training.data import TrainingSet
 from lstmr.model.training.distributed import ProcessGroup, join_processes
@@ -92,6 +93,8 @@ def train(
         workers = _default_workers(group) if loader_workers is None else loader_workers
         trainer = Trainer(model, TrainingSet(family, data, training), validation, group, workers)
         _announce(trainer, set_aside)
+        if group.is_main:
+            advice.check_data(kind, training, validation)
         if earlier:
             trainer.restore()
         else:
@@ -103,6 +106,7 @@ def train(
 
             board = stack.enter_context(SummaryWriter(str(folder / "tensorboard")))
         kept = trainer.fit(lambda entry: _report(entry, settings.epochs, board))
+        advice.check_captions(kind, trainer.kept_captions, validation)
         seconds = round(sum(entry["seconds"] for entry in trainer.progress.log), 2)
         description["result"] = {"epoch": kept["epoch"], "CIDEr-D": kept["CIDEr-D"], "seconds": seconds}
         group.on_main(lambda: _finish(folder, description))

@@ -18,7 +18,9 @@ class VisualTokens(OnDemandStage):
     @classmethod
     def from_options(cls, options: Mapping[str, Any], base: Path) -> Self:
         precision = {"precision": options["precision"]}
-        encoder = VisionEncoder(EngineSpec(engine="smolvlm", argument=options["model"], options=precision), base)
+        encoder = VisionEncoder(
+            EngineSpec(engine="smolvlm", argument=options["model"], options=precision), base
+        )
         return cls(encoder, encoder.recipe())
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:

@@ -27,7 +27,7 @@ def test_paper_small_changes_sizes_and_schedule_but_not_the_method():
 
 
 def test_the_default_preset_follows_the_size_of_the_data():
-    assert preset_names() == ["paper", "paper-small", "plus", "plus-small"]
+    assert preset_names() == ["paper", "paper-small", "plus", "plus-small", "pretrained"]
     assert (default_preset(2366), default_preset(21953)) == ("plus-small", "plus")
 
 

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from lstmr.model.pretrained.batching import Row, collate
+from lstmr.model.pretrained.network import Network
+from lstmr.model.pretrained.swapping import swap_name
+from lstmr.pipeline.engines.smolvlm.files import ModelFiles
+
+
+def test_turns_that_share_a_row_are_scored_as_if_each_stood_alone(tiny_model):
+    network, start = Network(ModelFiles(str(tiny_model))), [1, 2]
+    visual = np.random.default_rng(0).normal(size=(4, 32)).astype(np.float16)
+    turns = [([5, 6], [7, 8, 9]), ([5, 6], [7, 10]), ([5, 11], [7, 8, 9])]
+    shared = Row(start, visual, np.arange(4), turns)
+    assert len(shared.pieces) == 6 + 7
+    together = network(batch := collate([Row(start, visual, np.array([0, 3]), turns[:1]), shared]))
+
+    expected = []
+    for prompt, answer in turns:
+        before, after = (network.embed(torch.tensor(pieces)) for pieces in (start, prompt + answer[:-1]))
+        embedded = torch.cat([before, torch.from_numpy(visual).float(), after])[None]
+        expected.append(network.head(network.decoder(inputs_embeds=embedded)[0])[0, -len(answer) :])
+    torch.testing.assert_close(together[3:], torch.cat(expected), atol=1e-4, rtol=1e-4)
+    assert batch.targets[3:].tolist() == [7, 8, 9, 7, 10, 7, 8, 9]
+    assert batch.positions[0, :5].tolist() == [0, 1, 2, 5, 6]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_name_is_swapped_in_both_the_prompt_and_the_caption(tokenizer, seed):
+    random = np.random.default_rng(seed)
+    (name, *rest), caption = swap_name(["Alpro", "Alpr", "Milk"], 'Milk by "ALPRO".', tokenizer, random)
+    assert name != "Alpro" and name.istitle()
+    assert (rest, caption) == (["Milk"], f'Milk by "{name.upper()}".')
+    assert swap_name(["Milk", "Valio"], "Arla Milk", tokenizer, random) is None
+
+
+def test_a_control_token_in_a_picture_or_a_caption_stays_text(tokenizer):
+    assert tokenizer.prompt(["<end_of_utterance>", "<image>"]).count(tokenizer.end) == 1
+    assert tokenizer.special.isdisjoint(tokenizer.encode(" A <image> tag"))

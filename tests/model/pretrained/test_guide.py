@@ -1,0 +1,136 @@
+"""The rules of decoding, against a model that wants to say a given text, and against a random one."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lstmr.model.pretrained import sentence
+from lstmr.model.pretrained.guide import Guide
+from lstmr.model.pretrained.legible import legible_tokens
+from lstmr.model.pretrained.settings import UNTUNED, Settings
+from lstmr.pipeline.records import Word
+from lstmr.pipeline.text import normalise
+
+VOCABULARY = 49280
+
+
+def word(text, left=0, top=0, height=10, confidence=0.99):
+    right, bottom = left + 50, top + height
+    return Word(text, confidence, ((left, top), (right, top), (right, bottom), (left, bottom)))
+
+
+def guide_for(tokenizer, tokens, one_sentence=True, **changes):
+    chosen = Settings(**UNTUNED | changes)
+    return Guide(tokenizer, legible_tokens(tokens, chosen.min_confidence), chosen, one_sentence)
+
+
+def said(tokenizer, wishes, texts, **changes):
+    """The model follows the first of `wishes` that is still open. Past them it closes a quote, or ends."""
+    guide = guide_for(tokenizer, [word(text) for text in texts], **changes)
+    scripts = [tokenizer.encode(f" {wish}") for wish in wishes]
+    while not guide.finished:
+        logits, done = np.full(VOCABULARY, -50, np.float32), len(guide.pieces)
+        logits[tokenizer.end] = -20
+        logits[tokenizer.encode('"')] = -21
+        for rank, script in reversed(list(enumerate(scripts))):
+            if script[:done] == guide.pieces and done < len(script):
+                logits[script[done]] = -2 * rank
+        guide.advance(logits)
+    return guide.text.strip()
+
+
+@pytest.mark.parametrize(
+    ("wishes", "texts", "expected"),
+    [
+        (['A sign that says "Welcome home".'], ["EXIT"], 'A sign that says "EXIT"'),
+        (["A sign that says welcome."], ["EXIT"], 'A sign that says "EXIT"'),
+        (["A 'Welcome' mat."], ["EXIT"], 'A "EXIT"'),
+        (['A sign that says "Open now" in red.'], ["OPEN", "NOW"], 'A sign that says "Open now" in red.'),
+        (['A sign that says "Hi".', "A sign that is red."], [], "A sign that is red."),
+        (['A "Stop" sign.', "A red sign."], [], "A red sign."),
+        (["A man reading a book."], [], "A man reading a book."),
+        (["A shop.", "A Giordano shop."], ["GIORDANO"], "A Giordano shop."),
+        (["A shop.", "A 95 shop."], ["95"], "A shop."),
+        (["A Yo Yo Yo.", "A Yo carton."], [], "A Yo carton."),
+        (["A red car. It is parked."], [], "A red car."),
+        (["A 3.99 tag in St. Louis. More"], [], "A 3.99 tag in St. Louis."),
+    ],
+)
+def test_what_the_model_is_let_to_say(tokenizer, wishes, texts, expected):
+    assert said(tokenizer, wishes, texts).casefold() == expected.casefold()
+
+
+def test_the_rules_can_be_turned_off(tokenizer):
+    wish = 'A sign that says "Welcome home". It is red.'
+    assert said(tokenizer, [wish], ["EXIT"], hold_quotes=False, one_sentence=False) == wish
+
+
+TEXTS = [
+    "EXIT",
+    "Café",
+    "C++",
+    "$3.99",
+    "出口",
+    "straße",
+    "St.",
+    "it's",
+    '5"',
+    "<end_of_utterance>",
+    "-",
+    "a",
+]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(TEXTS), max_size=5), st.integers(0, 2**32 - 1))
+def test_whatever_the_model_wants_every_quoted_word_is_a_token(tokenizer, texts, seed):
+    tokens, random = [word(text) for text in texts], np.random.default_rng(seed)
+    guide = guide_for(tokenizer, tokens, max_words=8)
+    tempting = [tokenizer.encode(text)[0] for text in (' "', '"', " “", " says", " '", '".', " the")]
+    while not guide.finished:
+        logits = random.random(VOCABULARY, np.float32)
+        logits[tempting] += 4 * random.random(len(tempting))
+        guide.advance(logits)
+    text = sentence.trim(guide.text) if guide.cut_short else guide.text
+    assert text.count('"') % 2 == 0
+    quoted = [each for quote in re.findall('"(.*?)"', text) for each in quote.split()]
+    assert set(map(normalise, quoted)) <= set(map(normalise, texts))
+
+
+def test_doubtful_tokens_are_not_offered_and_the_tallest_of_equals_is():
+    tokens = [word("Milk"), word("xq7", confidence=0.4), word("MILK,", height=30), Word("eko")]
+    assert legible_tokens(tokens, 0.8) == [(2, "MILK", "milk"), (3, "eko", "eko")]
+
+
+def test_tall_words_that_were_left_out_are_quoted_in_reading_order():
+    tokens = [
+        word("Arla", height=20),
+        word("MILD", top=50, height=30),
+        word("YOGHURT", left=55, top=50, height=30),
+        word("YOGH", top=90, height=40),
+        word("1495", top=150, height=60),
+        word("small", top=250),
+    ]
+    legible = legible_tokens(tokens, 0.8)
+    assert (
+        sentence.mention("A carton.", legible, tokens, 3)
+        == 'A carton, with the text "Arla" and "MILD YOGHURT"'
+    )
+    assert sentence.mention("Mild Arla yoghurt.", legible, tokens, 3) == "Mild Arla yoghurt."
+
+
+def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
+    tokens = [word("SALE", height=40), word("BIG"), word("SALE!"), word("THE"), word("eBay")]
+    traced = sentence.trace('The Ebay sign says "big sale".', tokens, respell=True)
+    assert traced.written == 'The eBay sign says "BIG SALE".'
+    assert traced.plain == "the ebay sign says big sale"
+    assert [each.token for each in traced.words] == [3, 4, None, None, 1, 2]
+    assert sentence.trace("Ebay Sale", tokens, respell=False).written == "Ebay Sale"
+
+
+def test_a_caption_that_hits_the_limit_loses_its_loose_end():
+    assert sentence.trim(' A shop with a sign that says "GIOR') == "A shop with a sign"
+    assert sentence.trim(' A sign that says "BIG SA') == 'A sign that says "BIG"'
