@@ -35,8 +35,8 @@ def check_captions(family: type[Family], captions: Sequence[str], validation: Se
     if few or _nearly_all(captions) is not None:
         more = "more captions or epochs" if family.pretrained else f"more captions, or {WAY_OUT}"
         log.warning(
-            f"The model's validation captions are nearly all the same ({distinct} distinct in {len(captions)}, "
-            f'such as "{Counter(captions).most_common(1)[0][0]}"). Try {more}.'
+            f"The model's validation captions are nearly all the same ({distinct} distinct in "
+            f'{len(captions)}, such as "{Counter(captions).most_common(1)[0][0]}"). Try {more}.'
         )
 
 

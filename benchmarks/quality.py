@@ -1,0 +1,124 @@
+"""The figures of docs/pretrained.md, for one model on one split of a prepared WORK.
+
+    python -m benchmarks.quality RUN WORK [--split val] [--brands FILE]... [--truth DIR] [--alone] [--json]
+
+RUN is a run's folder, or pretrained[:MODEL]. CIDEr-D is lstmr's own, with its own tokeniser.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import click
+
+from lstmr.cli.common import json_option, print_json, print_table
+from lstmr.manifests.settings import parse_overrides
+from lstmr.model.metrics.cider import CiderD
+from lstmr.model.predicting import open_variant, predict
+from lstmr.model.run import Run
+from lstmr.model.writing import DANGLING, Sentence
+from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
+from lstmr.pipeline.records import TRAINING, Item
+from lstmr.pipeline.text import chunks, normalise
+
+ALONE = ["hold_quotes=false", "copy_bonus=0", "spelling_bonus=0", "must_mention=0"]
+
+Captions = Sequence[tuple[Item, Sentence]]
+
+
+def words_of(text: str) -> list[str]:
+    return list(map(normalise, chunks(text)))
+
+
+def percent(answers: Iterable[bool]) -> float | None:
+    return 100 * fmean(listed) if (listed := list(answers)) else None
+
+
+def brand_figures(captions: Captions, variant: Variant, files: Sequence[Path]) -> dict[str, Any]:
+    """A brand is named if its words are in the caption, side by side. Unseen: no training image has it."""
+    brands = {row["image"]: row["brand"] for file in files for row in json.loads(file.read_bytes())}
+    taught = {brands.get(item.file) for item in variant.items if item.is_in(TRAINING)}
+
+    def names(item: Item, text: str) -> bool:
+        return f" {' '.join(words_of(brands[item.file]))} " in f" {' '.join(words_of(text))} "
+
+    known = [(item, each) for item, each in captions if brands[item.file] in taught]
+    unseen = [(item, each) for item, each in captions if brands[item.file] not in taught]
+    read = {item.id: names(item, " ".join(word.text for word in variant.words(item))) for item, _ in captions}
+    return {
+        "brand_named": percent(names(item, each.plain) for item, each in captions),
+        "brand_read_by_ocr": percent(read.values()),
+        "known_exact": percent(words_of(each.plain) == words_of(item.captions[0]) for item, each in known),
+        "unseen_images": len(unseen),
+        "unseen_named": percent(names(item, each.plain) for item, each in unseen),
+        "unseen_read_by_ocr": percent(read[item.id] for item, _ in unseen),
+    }
+
+
+def truth_figures(captions: Captions, folder: Path) -> dict[str, Any]:
+    """A true word counts once per image, and not if any sentence might have it, such as "the"."""
+    truth = read_ocr_source(folder, [str(item.id) for item, _ in captions])
+    named, quoted = 0, []
+    for item, sentence in captions:
+        true = set(map(normalise, truth[str(item.id)].texts))
+        named += len({word.text for word in sentence.words} & true - DANGLING)
+        traced = {word.text for word in sentence.words if word.token is not None}
+        quotes = re.findall(r"""["“](.*?)["”]|(?<!\w)'(.*?)'(?!\w)""", sentence.written)
+        quoted += [(word in true, word in traced) for quote in quotes for word in words_of("".join(quote))]
+    return {
+        "true_words_per_60": 60 * named / len(captions),
+        "quoted_words": len(quoted),
+        "quoted_true": percent(is_true for is_true, _ in quoted),
+        "quoted_true_or_traced": percent(map(any, quoted)),
+    }
+
+
+@click.command(help=__doc__)
+@click.argument("source", metavar="RUN")
+@click.argument("work", type=click.Path(exists=True, path_type=Path))
+@click.option("--split", default="val", show_default=True)
+@click.option("--every", type=click.IntRange(min=1), default=1, help="Use only every Nth image.")
+@click.option("--brands", multiple=True, type=Path, help="Rows of `image` and `brand`, for each split.")
+@click.option("--truth", type=Path, help="The words that are really in each image.")
+@click.option("--alone", is_flag=True, help="Do not hold the model to the OCR.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a decoding setting.")
+@click.option("-o", "--output", type=Path, help="Write the captions here.")
+@json_option
+def main(
+    source: str,
+    work: Path,
+    split: str,
+    every: int,
+    brands: tuple[Path, ...],
+    truth: Path | None,
+    alone: bool,
+    overrides: tuple[str, ...],
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    run = Run.load(source)
+    changes = parse_overrides([*ALONE * alone, *overrides])
+    run.family.settings = run.family.Settings.parse(run.family.settings.model_dump() | changes, "--set")
+    variant = open_variant(run, work)
+    items = variant.split(split)[::every]
+    captions = list(zip(items, predict(run, variant, items), strict=True))
+    report = {"images": len(items), "words_per_caption": fmean(len(each.words) for _, each in captions)}
+    if all(item.captions for item in items):
+        cider = CiderD({str(item.id): item.captions for item in items})
+        report["CIDEr-D"] = cider.mean({str(item.id): each.plain for item, each in captions})
+    report |= brand_figures(captions, variant, brands) if brands else {}
+    report |= truth_figures(captions, truth) if truth else {}
+    if output:
+        output.write_text(json.dumps([{"image_id": i.id, "caption": each.written} for i, each in captions]))
+    if as_json:
+        print_json(report)
+    else:
+        print_table(["figure", "value"], [(key, value and round(value, 1)) for key, value in report.items()])
+
+
+if __name__ == "__main__":
+    main()
