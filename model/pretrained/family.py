@@ -118,7 +118,7 @@ class Pretrained(Family):
 
     def _finish(self, guide: Guide, tokens: list[Word], legible: list[Legible]) -> Sentence:
         """A tuned model keeps the capitals and punctuation of its training captions."""
-        text = sentence.trim(guide.text) if guide.cut_short else guide.text.strip()
+        text = sentence.tidy(guide.text, guide.cut_short)
         text = sentence.mention(text, legible, tokens, self.settings.must_mention)
         return sentence.trace(text if self.tuned else sentence.as_sentence(text), tokens, not self.tuned)
 

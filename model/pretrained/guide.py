@@ -98,11 +98,16 @@ class Guide:
             elif held and (added.startswith((" '", " ‘", " `")) or not QUOTATION_MARKS.isdisjoint(added)):
                 if unsaid and added.startswith(" "):
                     return self._opening
-            elif not _STUTTERS.search(text := self.text + added) and (
-                unsaid or not held or not ANNOUNCES.search(text)
-            ):
+            elif held and not unsaid and ANNOUNCES.search(self.text + added):
+                continue
+            elif not self._stutters(piece, added):
                 return piece
         return None
+
+    def _stutters(self, piece: int, added: str) -> bool:
+        """Only a word's start is refused, or a stump would stay. `sentence.tidy` removes what gets through."""
+        once_more = self._word[:1] == (piece,) and _STUTTERS.search(self.text)
+        return added.startswith(" ") and bool(once_more or _STUTTERS.search(self.text + added))
 
 
 def _spellings(tokenizer: Tokenizer, legible: Sequence[Legible], space: str) -> dict[Pieces, Legible]:

@@ -10,8 +10,14 @@ from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.records import Word
 from lstmr.pipeline.text import chunks, normalise
 
+_REPEATED = re.compile(r"""(?<!\S)([^\W\d][^"]*?)(?:,? \1)+(?![\w'-])""", re.IGNORECASE)
 
-def trim(text: str) -> str:
+
+def tidy(text: str, cut_short: bool) -> str:
+    return _REPEATED.sub(r"\1", _trim(text) if cut_short else text.strip())
+
+
+def _trim(text: str) -> str:
     """A caption that ran into the limit, without its unfinished end."""
     words = text.split()
     if len(words) == 1:
@@ -41,7 +47,8 @@ def mention(text: str, legible: Sequence[Legible], tokens: Sequence[Word], count
         return text
     *others, last = ('"' + " ".join(each.text for each in phrase) + '"' for phrase in phrases)
     listed = f"{', '.join(others)} and {last}" if others else last
-    return re.sub(r'[.!?,]+("?)$', r"\1", text) + f", with the text {listed}"
+    link = "and" if '"' in text else "with"
+    return re.sub(r'[.!?,]+("?)$', r"\1", text) + f", {link} the text {listed}"
 
 
 def as_sentence(text: str) -> str:

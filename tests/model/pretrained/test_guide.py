@@ -39,7 +39,7 @@ def said(tokenizer, wishes, texts, **changes):
             if script[:done] == guide.pieces and done < len(script):
                 logits[script[done]] = -2 * rank
         guide.advance(logits)
-    return guide.text.strip()
+    return sentence.tidy(guide.text, guide.cut_short)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,8 @@ def said(tokenizer, wishes, texts, **changes):
         (["A man reading a book."], [], "A man reading a book."),
         (["A shop.", "A Giordano shop."], ["GIORDANO"], "A Giordano shop."),
         (["A shop.", "A 95 shop."], ["95"], "A shop."),
-        (["A Yo Yo Yo.", "A Yo carton."], [], "A Yo carton."),
+        (["A Yo Yo Yo Yo.", "A Yo Yo carton."], [], "A Yo carton."),
+        (["A red car red car.", "A red car red and blue."], [], "A red car red and blue."),
         (["A red car. It is parked."], [], "A red car."),
         (["A 3.99 tag in St. Louis. More"], [], "A 3.99 tag in St. Louis."),
     ],
@@ -94,7 +95,7 @@ def test_whatever_the_model_wants_every_quoted_word_is_a_token(tokenizer, texts,
         logits = random.random(VOCABULARY, np.float32)
         logits[tempting] += 4 * random.random(len(tempting))
         guide.advance(logits)
-    text = sentence.trim(guide.text) if guide.cut_short else guide.text
+    text = sentence.tidy(guide.text, guide.cut_short)
     assert text.count('"') % 2 == 0
     quoted = [each for quote in re.findall('"(.*?)"', text) for each in quote.split()]
     assert set(map(normalise, quoted)) <= set(map(normalise, texts))
@@ -132,5 +133,5 @@ def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
 
 
 def test_a_caption_that_hits_the_limit_loses_its_loose_end():
-    assert sentence.trim(' A shop with a sign that says "GIOR') == "A shop with a sign"
-    assert sentence.trim(' A sign that says "BIG SA') == 'A sign that says "BIG"'
+    assert sentence.tidy(' A shop with a sign that says "GIOR', True) == "A shop with a sign"
+    assert sentence.tidy(' A sign that says "BIG SA', True) == 'A sign that says "BIG"'

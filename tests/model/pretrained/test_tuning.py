@@ -80,7 +80,7 @@ def test_a_resumed_run_ends_with_the_same_adapter(work, options, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "save", save_and_stop)
-        run("train", work, "--run", "cut", *options, "--set", "checkpoint_seconds=0", status=130)
+        run("train", work, "--run", "cut", *options, "--set", "checkpoint_seconds=0", status=1)
     run("train", work, "--run", "cut", "--resume")
     torch.testing.assert_close(weights(work, "cut"), weights(work, "whole"), rtol=0, atol=0)
 
