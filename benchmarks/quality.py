@@ -23,7 +23,7 @@ from lstmr.model.writing import DANGLING, Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
 from lstmr.pipeline.records import TRAINING, Item
-from lstmr.pipeline.text import chunks, normalise
+from lstmr.pipeline.text import WORD, normalise
 
 ALONE = ["hold_quotes=false", "copy_bonus=0", "spelling_bonus=0", "must_mention=0"]
 
@@ -31,7 +31,7 @@ Captions = Sequence[tuple[Item, Sentence]]
 
 
 def words_of(text: str) -> list[str]:
-    return list(map(normalise, chunks(text)))
+    return list(map(normalise, WORD.findall(text)))
 
 
 def percent(answers: Iterable[bool]) -> float | None:

@@ -26,7 +26,7 @@ from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Layout, Word
 from lstmr.pipeline.stages.base import Sample, Wanted
-from lstmr.pipeline.text import chunks, is_letter
+from lstmr.pipeline.text import WORD, is_letter
 
 BASE_MODEL = "base_model.json"
 
@@ -125,5 +125,5 @@ class Pretrained(Family):
 
 def _captions(item: Item) -> list[str]:
     """On one line, and without the space that tokenised data sets put before a comma or a full stop."""
-    texts = (" ".join(chunks(caption)) for caption in item.captions if any(map(is_letter, caption)))
+    texts = (" ".join(WORD.findall(caption)) for caption in item.captions if any(map(is_letter, caption)))
     return [re.sub(r" ([.,])(?= |$)", r"\1", text) for text in texts]

@@ -11,7 +11,7 @@ import numpy as np
 from lstmr.model.pretrained.legible import QUOTATION_MARKS, Legible
 from lstmr.model.pretrained.settings import Settings
 from lstmr.model.pretrained.tokenizer import Tokenizer
-from lstmr.pipeline.text import chunks, normalise
+from lstmr.pipeline.text import WORD, normalise
 
 PIECES_PER_WORD = 5  # Bounds a caption in a script without spaces.
 CANDIDATES = 32
@@ -45,7 +45,7 @@ class Guide:
         self._matches: list[Pieces] = []  # The spellings of unsaid tokens that start with it.
 
     def advance(self, logits: np.ndarray) -> None:
-        said = set(map(normalise, chunks(self.text)))
+        said = set(map(normalise, WORD.findall(self.text)))
         at_opening = self._quoting and not self._word
         spellings = self._bare if at_opening else self._spaced
         unsaid = {pieces: token for pieces, token in spellings.items() if token.key not in said}
@@ -105,7 +105,7 @@ class Guide:
         return None
 
     def _stutters(self, piece: int, added: str) -> bool:
-        """Only a word's start is refused, or a stump would stay. `sentence.tidy` removes what gets through."""
+        """Only a word's start is refused, or a stump would stay. `sentence.tidy` removes the rest."""
         once_more = self._word[:1] == (piece,) and _STUTTERS.search(self.text)
         return added.startswith(" ") and bool(once_more or _STUTTERS.search(self.text + added))
 

@@ -8,7 +8,7 @@ from lstmr.model.pretrained.legible import Legible, follows, height, resembles
 from lstmr.model.writing import DANGLING, SENTENCE_MARKS, Emitted, Sentence
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.records import Word
-from lstmr.pipeline.text import chunks, normalise
+from lstmr.pipeline.text import WORD, normalise
 
 _REPEATED = re.compile(r"""(?<!\S)([^\W\d][^"]*?)(?:,? \1)+(?![\w'-])""", re.IGNORECASE)
 
@@ -31,7 +31,7 @@ def _trim(text: str) -> str:
 
 def mention(text: str, legible: Sequence[Legible], tokens: Sequence[Word], count: int) -> str:
     """Quote those of the `count` tallest words that the caption has left out."""
-    said, telling = set(map(normalise, chunks(text))), [each for each in legible if each.is_telling]
+    said, telling = set(map(normalise, WORD.findall(text))), [each for each in legible if each.is_telling]
     tallest: list[Legible] = []
     for each in telling:
         is_fragment = any(each.key in other.key and each.key != other.key for other in telling)

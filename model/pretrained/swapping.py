@@ -8,14 +8,14 @@ import numpy as np
 from lstmr.model.pretrained.legible import resembles
 from lstmr.model.pretrained.tokenizer import Tokenizer
 from lstmr.model.writing import SENTENCE_MARKS
-from lstmr.pipeline.text import WORD, chunks, normalise
+from lstmr.pipeline.text import WORD, normalise
 
 
 def swap_name(
     words: Sequence[str], caption: str, tokenizer: Tokenizer, random: np.random.Generator
 ) -> tuple[list[str], str] | None:
     """The prompt's words and the caption, with a name that they share replaced; None if they share none."""
-    said = set(map(normalise, chunks(caption)))
+    said = set(map(normalise, WORD.findall(caption)))
     names = [key for key in map(normalise, words) if key in said and _is_name(key, tokenizer)]
     if not names:
         return None
