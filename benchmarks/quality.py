@@ -82,6 +82,7 @@ def truth_figures(captions: Captions, folder: Path) -> dict[str, Any]:
 @click.argument("work", type=click.Path(exists=True, path_type=Path))
 @click.option("--split", default="val", show_default=True)
 @click.option("--every", type=click.IntRange(min=1), default=1, help="Use only every Nth image.")
+@click.option("--limit", type=click.IntRange(min=1), help="Use only the first N of those.")
 @click.option("--brands", multiple=True, type=Path, help="Rows of `image` and `brand`, for each split.")
 @click.option("--truth", type=Path, help="The words that are really in each image.")
 @click.option("--alone", is_flag=True, help="Do not hold the model to the OCR.")
@@ -93,6 +94,7 @@ def main(
     work: Path,
     split: str,
     every: int,
+    limit: int | None,
     brands: tuple[Path, ...],
     truth: Path | None,
     alone: bool,
@@ -104,7 +106,7 @@ def main(
     changes = parse_overrides([*ALONE * alone, *overrides])
     run.family.settings = run.family.Settings.parse(run.family.settings.model_dump() | changes, "--set")
     variant = open_variant(run, work)
-    items = variant.split(split)[::every]
+    items = variant.split(split)[::every][:limit]
     captions = list(zip(items, predict(run, variant, items), strict=True))
     report = {"images": len(items), "words_per_caption": fmean(len(each.words) for _, each in captions)}
     if all(item.captions for item in items):
