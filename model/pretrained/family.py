@@ -92,7 +92,8 @@ class Pretrained(Family):
         for example, own in examples:
             texts = [(example.words, example.captions[index]) for index in own]
             if random.random() < self.settings.swap:
-                swaps = (swap_name(*texts[i], self.tokenizer, random) for i in random.permutation(len(texts)))
+                captions = (texts[index][1] for index in random.permutation(len(texts)).tolist())
+                swaps = (swap_name(example.words, each, self.tokenizer, random) for each in captions)
                 texts += [swapped] if (swapped := next(filter(None, swaps), None)) else []
             count = len(example.visual)
             kept = np.sort(random.permutation(count)[int(count * self.settings.visual_dropout) :])

@@ -28,7 +28,7 @@ class Tokenizer:
         self.before_image = self._marked_up(f"{start}User:{AROUND_IMAGE}<global-img>")
         self._after_image = self._marked_up(AROUND_IMAGE + INSTRUCTION)
         self._before_answer = self._marked_up(f"{END_OF_TURN}\nAssistant:")
-        self.end: int = backend.token_to_id(END_OF_TURN)
+        (self.end,) = self._marked_up(END_OF_TURN)
         self.special = frozenset(backend.get_added_tokens_decoder())
 
     def _marked_up(self, text: str) -> list[int]:
