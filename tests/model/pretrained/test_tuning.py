@@ -70,6 +70,13 @@ def test_it_learns_and_its_words_have_boxes(work, options, tmp_path):
     assert "Zorbex" in (tmp_path / "report.html").read_text()
 
 
+def test_the_report_compares_both_families_and_the_untuned_model(work, tiny_model, tmp_path):
+    run("train", work, "--run", "lstm", "--set=epochs=1", "--set=min_epoch_steps=1", "--set=hidden_size=8")
+    names = [f"pretrained:{tiny_model}", "whole", "lstm"]
+    run("report", work, *(f"--run={name}" for name in names), "-o", page := tmp_path / "report.html")
+    assert all(name in page.read_text() for name in names)
+
+
 def test_a_resumed_run_ends_with_the_same_adapter(work, options, monkeypatch):
     save = Trainer.save
 
