@@ -1,7 +1,6 @@
 """DETR: 100 regions, and the appearance of regions and OCR boxes, from one pass of its backbone."""
 
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,11 +15,10 @@ from pydantic import Field
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import ObjectEngine
+from lstmr.pipeline.engines.conversion import convert_once
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu, download, fit, lacking
 from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.records import Regions, Size
-
-log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "facebook/detr-resnet-50"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -43,16 +41,13 @@ class Detr(ObjectEngine):
         return {"version": VERSION, **self._hashes, **self.options.model_dump()}
 
     def fetch(self, device: str) -> None:
-        if device == "cuda" or self._converted.exists():
-            return
-        from filelock import FileLock
+        if device != "cuda":
+            convert_once(self._converted, "DETR", self._convert)
 
-        with FileLock(self._converted.with_suffix(".lock")):
-            if not self._converted.exists():
-                log.info("Converting DETR for the CPU, once, into %s", self._converted.parent)
-                from lstmr.pipeline.engines.detr_network import convert
+    def _convert(self, scratch: Path) -> Any:
+        from lstmr.pipeline.engines.detr_network import convert
 
-                convert(self._folder, self._converted, self.options.int8)
+        return convert(self._folder, scratch, self.options.int8)
 
     def load(self, device: str, threads: int) -> None:
         self._labels = json.loads((self._folder / CONFIG).read_bytes())["id2label"]

@@ -1,7 +1,6 @@
 """DETR in PyTorch: run as it is on a GPU, or converted to OpenVINO so that CPU workers need no PyTorch."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
-from lstmr.manifests.errors import InputError, counted
-from lstmr.pipeline.files import publish
+from lstmr.pipeline.engines.conversion import load_whole
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
 BATCH_NORM_EPSILON = 1e-5  # DetrFrozenBatchNorm2d has no attribute for it.
@@ -32,7 +30,7 @@ class Network(nn.Module):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self.detr = _load(folder)
+        self.detr = load_whole(transformers.DetrForObjectDetection, folder, "DETR", dtype=torch.float32)
         self.register_buffer("mean", 255 * torch.tensor(MEAN)[:, None, None])
         self.register_buffer("deviation", 255 * torch.tensor(DEVIATION)[:, None, None])
         self.eval()
@@ -50,23 +48,6 @@ class Network(nn.Module):
         return chances, self.detr.bbox_predictor(queries).sigmoid(), maps[0].permute(0, 2, 3, 1).float()
 
 
-def _load(folder: Path) -> transformers.DetrForObjectDetection:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        loaded: Any = transformers.DetrForObjectDetection.from_pretrained(
-            folder, output_loading_info=True, dtype=torch.float32
-        )
-    except Exception as error:
-        raise InputError(f"{folder} does not hold a DETR that can be loaded: {error}") from None
-    detr, report = loaded
-    if absent := sorted(report["missing_keys"]):
-        raise InputError(
-            f"{folder} is not a whole DETR: it lacks {counted(len(absent), 'weight')}, such as {absent[0]}."
-        )
-    return detr
-
-
 def on_device(folder: Path, device: str) -> Callable[[np.ndarray], list[tuple[np.ndarray, ...]]]:
     """A function from a batch of pictures to each one's outputs."""
     network = Network(folder).to(device)
@@ -79,21 +60,17 @@ def on_device(folder: Path, device: str) -> Callable[[np.ndarray], list[tuple[np
     return run
 
 
-def convert(folder: Path, target: Path, int8: bool) -> None:
-    """Write OpenVINO's two files. `target`, the .xml, appears last, so its presence means both are whole."""
+def convert(folder: Path, scratch: Path, int8: bool) -> Any:
     import openvino
 
     from lstmr.pipeline.engines.int8 import quantise
 
-    with tempfile.TemporaryDirectory(dir=target.parent) as name, _quietly():
-        exported, written = Path(name) / "detr.onnx", Path(name) / target.name
-        _export(Network(folder), exported)
+    with _quietly():
+        _export(Network(folder), exported := scratch / "detr.onnx")
         model = openvino.convert_model(exported, input=[1, -1, -1, 3])
         if int8:
             quantise(model)
-        openvino.save_model(model, written, compress_to_fp16=False)
-        publish(written.with_suffix(".bin"), target.with_suffix(".bin"))
-        publish(written, target)
+    return model
 
 
 @contextmanager

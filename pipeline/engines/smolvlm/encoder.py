@@ -1,6 +1,5 @@
 """SmolVLM's vision encoder: a picture, as one tile, to the visual tokens that its language model reads."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
@@ -12,11 +11,10 @@ from PIL.Image import Image, Resampling
 
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import Engine
+from lstmr.pipeline.engines.conversion import convert_once
 from lstmr.pipeline.engines.smolvlm.files import CONFIG, DEFAULT_MODEL, ModelFiles
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu
 from lstmr.pipeline.files import hash_value
-
-log = logging.getLogger(__name__)
 
 VERSION = 1
 Precision = Literal["int8", "float32"]  # On a CPU.
@@ -30,16 +28,13 @@ class VisionEncoder(Engine):
         return {"version": VERSION, "weights": self._files.digest, **self.options.model_dump()}
 
     def fetch(self, device: str) -> None:
-        if device == "cuda" or self._converted.exists():
-            return
-        from filelock import FileLock
+        if device != "cuda":
+            convert_once(self._converted, "the vision encoder", self._convert)
 
-        with FileLock(self._converted.with_suffix(".lock")):
-            if not self._converted.exists():
-                log.info("Converting the vision encoder for the CPU, once, into %s", self._converted.parent)
-                from lstmr.pipeline.engines.smolvlm.network import convert
+    def _convert(self, scratch: Path) -> Any:
+        from lstmr.pipeline.engines.smolvlm.network import convert
 
-                convert(self._files, self._converted, self.options.precision == "int8")
+        return convert(self._files, self.options.precision == "int8")
 
     def load(self, device: str, threads: int) -> None:
         self._side = self._files.read(CONFIG)["vision_config"]["image_size"]

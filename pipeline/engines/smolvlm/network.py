@@ -1,9 +1,7 @@
 """SmolVLM in PyTorch. Its vision encoder runs as it is on a GPU, and is converted to OpenVINO for a CPU."""
 
-import tempfile
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,28 +9,14 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from lstmr.manifests.errors import InputError, counted
+from lstmr.pipeline.engines.conversion import load_whole
 from lstmr.pipeline.engines.smolvlm.files import PREPROCESSOR, ModelFiles
-from lstmr.pipeline.files import publish
 
 
 def load_model(files: ModelFiles) -> Any:
     """In the type that it was saved in, so that each caller widens only the half that it needs."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    folder = files.folder
-    try:
-        loaded: Any = transformers.Idefics3ForConditionalGeneration.from_pretrained(
-            folder, output_loading_info=True, use_safetensors=True, trust_remote_code=False, dtype="auto"
-        )
-    except Exception as error:
-        raise InputError(f"{folder} does not hold a model that can be loaded: {error}") from None
-    model, report = loaded
-    if absent := sorted(report["missing_keys"]):
-        raise InputError(
-            f"{folder} is not a whole model: it lacks {counted(len(absent), 'weight')}, such as {absent[0]}."
-        )
-    return model
+    options = {"use_safetensors": True, "trust_remote_code": False, "dtype": "auto"}
+    return load_whole(transformers.Idefics3ForConditionalGeneration, files.folder, "model", **options)
 
 
 class Network(nn.Module):
@@ -69,8 +53,7 @@ def on_device(files: ModelFiles, device: str) -> Callable[[np.ndarray], np.ndarr
     return run
 
 
-def convert(files: ModelFiles, target: Path, int8: bool) -> None:
-    """Write OpenVINO's two files. `target`, the .xml, appears last, so its presence means both are whole."""
+def convert(files: ModelFiles, int8: bool) -> Any:
     import openvino
 
     from lstmr.pipeline.engines.smolvlm.int8 import quantise
@@ -82,8 +65,4 @@ def convert(files: ModelFiles, target: Path, int8: bool) -> None:
         model = openvino.convert_model(program)
     if int8:
         quantise(model)
-    with tempfile.TemporaryDirectory(dir=target.parent) as name:
-        written = Path(name) / target.name
-        openvino.save_model(model, written, compress_to_fp16=False)
-        publish(written.with_suffix(".bin"), target.with_suffix(".bin"))
-        publish(written, target)
+    return model
