@@ -59,6 +59,14 @@ class Family(ABC):
     def initialise(self, network: nn.Module, variant: Variant, items: Sequence[Item]) -> None:  # noqa: B027
         """Set the buffers that depend on the training data."""
 
+    def extended(self, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
+        """For training on from this run, on these images. Extending the result again must change nothing."""
+        return self.create(settings, variant, items)
+
+    def inherit(self, network: nn.Module, earlier: Self, weights: dict[str, Tensor]) -> None:
+        """In place of `initialise`: start from the stored weights of the run that this one extends."""
+        network.load_state_dict(network.state_dict() | weights)
+
     @abstractmethod
     def count_captions(self, variant: Variant, item: Item) -> int: ...
 
