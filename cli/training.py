@@ -14,6 +14,11 @@ set_option = click.option(
 )
 
 
+def _find_run(work: Path, run: Path) -> Path:
+    """A run is given by its folder, or by its name in WORK."""
+    return work / "runs" / run if not (run / "run.json").exists() and (work / "runs" / run).is_dir() else run
+
+
 @click.command()
 @work_argument
 @click.option("--run", required=True, metavar="NAME", help="The run is written to WORK/runs/NAME.")
@@ -25,7 +30,14 @@ set_option = click.option(
 )
 @set_option
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="[default: 0]")
-@click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint, if it has one.")
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(path_type=Path),
+    metavar="RUN",
+    help="Start from this run's weights and settings.",
+)
+@click.option("--resume", is_flag=True, help="Continue the run. With --set epochs=N, train it longer.")
 @click.option("--overwrite", is_flag=True, help="Replace a run of the same name.")
 @click.option("--tensorboard", is_flag=True, help="Also log to RUN/tensorboard.")
 @click.option(
@@ -36,11 +48,11 @@ set_option = click.option(
 )
 @device_option
 @json_option
-def train(work: Path, run: str, as_json: bool, **options: Any) -> None:
+def train(work: Path, run: str, source: Path | None, as_json: bool, **options: Any) -> None:
     """Train a model on a prepared WORK."""
     from lstmr.model.training import train as training
 
-    result = training.train(work, run, **options)
+    result = training.train(work, run, source=source and _find_run(work, source), **options)
     if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
         return
     if as_json:
@@ -73,9 +85,7 @@ def predict(
     from lstmr.model.predicting import open_variant, write_predictions
     from lstmr.model.run import Run
 
-    if not run.exists() and (work / "runs" / run).is_dir():
-        run = work / "runs" / run
-    model = Run.load(run, device)
+    model = Run.load(_find_run(work, run), device)
     count = write_predictions(model, open_variant(model, work, variant), split, output, **how)
     if as_json:
         print_json({"images": count, "output": str(output)})

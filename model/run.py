@@ -1,6 +1,8 @@
 """A run's folder, and captioning with it. It holds safetensors and JSON, so loading runs no code."""
 
+import hashlib
 import json
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -14,18 +16,21 @@ from torch import Tensor, nn
 
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.manifests.settings import preset_names
+from lstmr.manifests.settings import TrainingSettings, preset_names
 from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
 from lstmr.model.writing import Sentence
 from lstmr.pipeline.engines.registry import resolve_device
-from lstmr.pipeline.files import replacing
+from lstmr.pipeline.files import hash_value, replacing
 from lstmr.pipeline.records import Layout
 from lstmr.pipeline.stages.base import Sample
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 DESCRIPTION = "run.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+START = "start.safetensors"  # The weights that `--from` gave an unfinished run.
 LOG = "log.jsonl"
 
 
@@ -39,6 +44,13 @@ class Run:
         self.variant: str = description["variant"]
         self.stages = family.stages(family.settings)
         self.network = family.build_network().to(device)
+        self.unfinished: str | None = None  # Where its training stopped, in words.
+
+    @property
+    def identity(self) -> str:
+        """The same for any copy of these weights and settings."""
+        settings = self.family.settings.model_dump(exclude=set(TrainingSettings.model_fields))
+        return hash_value([settings, self.stages, _checksum(learnt_state(self.network))])[:12]
 
     @classmethod
     def load(cls, source: Path | str, device: str = "auto") -> "Run":
@@ -59,7 +71,15 @@ class Run:
                 settings = kind.Settings.parse(description["settings"], folder / DESCRIPTION)
                 family = kind.load(settings, Layout(**description["layout"]), folder)
                 run = cls(folder, description, family, place)
-                run.network.load_state_dict(_frozen(run.network) | read_tensors(folder / WEIGHTS)[0])
+                weights, notes = read_tensors(folder / WEIGHTS)
+                run.network.load_state_dict(_frozen(run.network) | weights)
+                if not description["result"]:
+                    last = max(len(read_log(folder)), notes["epoch"])
+                    run.unfinished = f"stopped after epoch {last} of {settings.epochs}"
+                    log.warning(
+                        f"The run {folder} is unfinished: it {run.unfinished}, and has the weights of epoch "
+                        f"{notes['epoch']}. `lstmr train --resume` finishes it."
+                    )
         return run
 
     def autocast(self) -> torch.autocast:
@@ -121,8 +141,24 @@ def read_description(folder: Path) -> dict[str, Any]:
         return {"family": DEFAULT_FAMILY} | description
 
 
+def read_log(folder: Path) -> list[dict[str, Any]]:
+    if not (folder / LOG).is_file():  # A run can be passed on without it.
+        return []
+    with intact(folder):
+        return [json.loads(line) for line in (folder / LOG).read_bytes().splitlines() if line.strip()]
+
+
+def _checksum(tensors: Mapping[str, Tensor], notes: object = None) -> str:
+    found = hashlib.sha256(json.dumps(notes).encode())
+    for name, tensor in sorted(tensors.items()):
+        found.update(name.encode())
+        found.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return found.hexdigest()
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:
-    content = save(dict(tensors), {"lstmr": json.dumps({"format": FORMAT, "notes": notes})})
+    header = {"format": FORMAT, "notes": notes, "sha256": _checksum(tensors, notes)}
+    content = save(dict(tensors), {"lstmr": json.dumps(header)})
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
@@ -133,7 +169,12 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["lstmr"])
             check_format(header["format"], FORMAT, path)
-            return {name: file.get_tensor(name) for name in file.keys()}, header["notes"]  # noqa: SIM118
+            tensors, notes = {name: file.get_tensor(name) for name in file.keys()}, header["notes"]  # noqa: SIM118
+        if "sha256" in header and header["sha256"] != _checksum(
+            tensors, notes
+        ):  # The first release had none.
+            raise ValueError("its checksum is wrong")
+        return tensors, notes
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read: it is cut short, damaged or not from lstmr ({error}).\n"

@@ -18,9 +18,10 @@ from lstmr.model.family import family_of, find_family, load_settings
 from lstmr.model.metrics.scoring import score
 from lstmr.model.metrics.treebank import tokenise
 from lstmr.model.predicting import items_of, predict
-from lstmr.model.run import DESCRIPTION, FORMAT, Run, read_description
+from lstmr.model.run import CHECKPOINT, DESCRIPTION, FORMAT, Run, read_description
+from lstmr.model.training.folder import run_folder
 from lstmr.model.training.splits import divide
-from lstmr.model.training.train import provenance, run_folder, train
+from lstmr.model.training.train import provenance, train
 from lstmr.pipeline.files import hash_value, write_json
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.work import read_manifest
@@ -160,6 +161,7 @@ def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str,
         predictions = {str(item.id): each.plain for item, each in zip(items, sentences, strict=True)}
         scores = score(predictions, {str(item.id): item.captions for item in items}, official=False)
         right = [tokenise(predictions[str(item.id)]) in map(tokenise, item.captions) for item in items]
+        (folder / CHECKPOINT).unlink(missing_ok=True)  # Most of its size, and nobody trains it longer.
         write_json(path, {"format": FORMAT, "split": split, **scores, "exact": 100 * sum(right) / len(right)})
     return json.loads(path.read_bytes())
 

@@ -15,8 +15,8 @@ FEWEST_COMPARED = 5
 WAY_OUT = "--preset pretrained, which tunes a model that can already write (docs/pretrained.md)"
 
 
-def check_data(family: type[Family], training: Sequence[Item], validation: Sequence[Item]) -> None:
-    if not family.pretrained and len(training) < FEWEST_IMAGES:
+def check_data(training: Sequence[Item], validation: Sequence[Item], from_scratch: bool) -> None:
+    if from_scratch and len(training) < FEWEST_IMAGES:
         log.warning(
             f"This preset learns the language from scratch, and {counted(len(training), 'training image')} "
             f"is too few for that unless the captions follow a pattern. Try {WAY_OUT}."

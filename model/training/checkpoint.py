@@ -1,4 +1,4 @@
-"""An unfinished run's whole state, as tensors named KIND/PARAMETER."""
+"""All that a run needs to go on, as tensors named KIND/PARAMETER."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -48,7 +48,7 @@ def restore(path: Path, network: nn.Module, adam: Adam, average: AveragedModel |
     }
     adam.load_state_dict(adam.state_dict() | {"state": state})
     if average:
-        average.n_averaged.fill_(max(int(each["step"]) for each in state.values()))
+        average.n_averaged.fill_(max((int(each["step"]) for each in state.values()), default=0))
     return Progress(**progress)
 
 

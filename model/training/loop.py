@@ -13,10 +13,21 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader
 
-from lstmr.manifests.errors import LstmrError, counted
+from lstmr.manifests.errors import InputError, LstmrError, counted
 from lstmr.model.family import to_device
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.run import CHECKPOINT, LOG, WEIGHTS, Run, intact, learnt_state, write_tensors
+from lstmr.model.run import (
+    CHECKPOINT,
+    LOG,
+    WEIGHTS,
+    Run,
+    intact,
+    learnt_state,
+    read_description,
+    read_log,
+    read_tensors,
+    write_tensors,
+)
 from lstmr.model.training import checkpoint
 from lstmr.model.training.checkpoint import Entry, Progress
 from lstmr.model.training.data import Step, TrainingSet
@@ -150,13 +161,31 @@ class Trainer:
                 temporary.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
 
     def restore(self) -> None:
+        network = self.run.network
         if (path := self.folder / CHECKPOINT).exists():
             with intact(self.folder):
-                self.progress = checkpoint.restore(path, self.run.network, self.adam, self.average)
-            done = counted(len(self.progress.log), "epoch"), counted(self.progress.step, "step")
-            log.info("Resuming after %s and %s.", *done)
-            self.group.gather(None)  # Every process has read the checkpoint before the main one replaces it.
-            self.save()  # A kill may have come between the checkpoint and the log.
+                self.progress = checkpoint.restore(path, network, self.adam, self.average)
+        elif entries := read_log(self.folder):
+            weights, notes = read_tensors(self.folder / WEIGHTS)
+            log.warning(
+                f"This run has no checkpoint, so it goes on from its weights of epoch {notes['epoch']} "
+                "with a new optimiser."
+            )
+            with intact(self.folder):
+                network.load_state_dict(network.state_dict() | weights)
+            if self.average:
+                self.average.module.load_state_dict(network.state_dict())
+            self.progress = Progress(entries)
+        elif (self.folder / WEIGHTS).exists() and read_description(self.folder)["result"]:
+            raise InputError(
+                f"{self.folder} has neither {CHECKPOINT} nor {LOG}. Start another run from it with --from."
+            )
+        else:
+            return
+        done = counted(len(self.progress.log), "epoch"), counted(self.progress.step, "step")
+        log.info("Resuming after %s and %s.", *done)
+        self.group.gather(None)  # Every process has read the checkpoint before the main one replaces it.
+        self.save()  # A kill may have come between the checkpoint and the log.
 
 
 def moving_average(network: nn.Module, decay: float) -> AveragedModel:

@@ -2,7 +2,6 @@
 
 import importlib.util
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -12,21 +11,22 @@ from typing import Any
 import numpy as np
 import torch
 from dask.system import CPU_COUNT
-from filelock import FileLock, Timeout
 
 from lstmr.manifests.errors import InputError
-from lstmr.manifests.schema import DEFAULT_VARIANT, check_name
-from lstmr.manifests.settings import TrainingSettings, default_preset, parse_overrides
+from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.model import run as runs
-from lstmr.model.family import family_of, find_family, load_settings
+from lstmr.model.family import find_family
 from lstmr.model.training import advice
 from lstmr.model.training.checkpoint import Entry
+from lstmr.model.training.choices import START_AGAIN, Parent, Request
 from lstmr.model.training.data import TrainingSet
 from lstmr.model.training.distributed import ProcessGroup, join_processes
+from lstmr.model.training.folder import claim, clear, describe, run_folder
 from lstmr.model.training.loop import Trainer
 from lstmr.model.training.splits import divide
-from lstmr.pipeline.files import TEMPORARY, hash_file, hash_value, write_json
+from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.records import Layout
 from lstmr.pipeline.stages.base import Wanted
 from lstmr.version import __version__
 
@@ -41,6 +41,7 @@ def train(
     preset: str | None = None,
     overrides: Sequence[str] = (),
     seed: int | None = None,
+    source: Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     tensorboard: bool = False,
@@ -59,46 +60,58 @@ def train(
         stack.enter_context(flushing_denormals())
         if not group.is_main:
             logging.disable(logging.INFO)
-        earlier = group.on_main(lambda: _claim(folder, stack, resume, overwrite))
+        earlier = group.on_main(lambda: claim(folder, stack, resume, overwrite))
         data = Variant(Path(work), variant or (earlier["variant"] if earlier else DEFAULT_VARIANT))
-        choices, settings = _choose(data, earlier, preset, overrides, seed)
-        if earlier and earlier["result"]:
-            log.info("%s is already finished.", folder)
-            group.on_main(lambda: (folder / runs.CHECKPOINT).unlink(missing_ok=True))
-            return _summary(folder, earlier)
+        request, parent = Request(preset, overrides, seed, source), None
+        if earlier:
+            description, settings = request.resumed(data, folder, earlier)
+            if description["result"]:
+                log.info(f"{folder} is already finished. --set epochs=N trains it longer.")
+                return _summary(folder, description)
+            parent = _own_start(folder, description, settings) if "from" in description else None
+        elif source:
+            description, settings, parent = request.derived(data, folder)
+        else:
+            description, settings = request.new(data)
 
-        kind = find_family(choices["family"])
-        data.require(kind.stages(settings), group.device.type)
+        kind = find_family(description["family"])
+        stages = kind.stages(settings)
+        if parent:
+            data.fit_to(parent.folder, stages)
+            data.layout = parent.layout
+        data.require(stages, group.device.type)
         data.mention_failures()
         training, validation, set_aside = divide(data.items, settings.held_out)
-        origin = provenance(data, kind.stages(settings))
-        if earlier and any(earlier.get(key, origin[key]) != origin[key] for key in ("digest", "fingerprint")):
-            raise InputError(
-                f'The data of variant "{data.name}" has changed since this run started, so it cannot be '
-                "resumed. Choose another --run, or start again with --overwrite."
-            )
-        description = earlier or {
-            "format": runs.FORMAT,
-            **choices,
-            "settings": settings.model_dump(),
-            "layout": asdict(data.layout),
-            **origin,
-            "held_out": [str(item.id) for item in validation] if set_aside else [],
-            "result": None,
-        }
-        family = kind.create(settings, data, training)
+        origin = provenance(data, stages)
+        if earlier:
+            _check_same_data(folder, earlier, data, stages, origin)
+        else:
+            description = {
+                "format": runs.FORMAT,
+                **description,
+                "settings": settings.model_dump(),
+                "layout": asdict(data.layout),
+                **origin,
+                "held_out": [str(item.id) for item in validation] if set_aside else [],
+                "result": None,
+            }
+        family = (parent.family.extended if parent else kind.create)(settings, data, training)
         torch.default_generator.manual_seed(description["seed"])
         model = runs.Run(folder, description, family, group.device)
-        family.initialise(model.network, data, training)
+        if parent:
+            family.inherit(model.network, parent.family, parent.weights)
+        else:
+            family.initialise(model.network, data, training)
         workers = _default_workers(group) if loader_workers is None else loader_workers
         trainer = Trainer(model, TrainingSet(family, data, training), validation, group, workers)
         _announce(trainer, set_aside)
         if group.is_main:
-            advice.check_data(kind, training, validation)
+            advice.check_data(training, validation, from_scratch=not (parent or kind.pretrained))
         if earlier:
             trainer.restore()
+            group.on_main(lambda: describe(folder, description))
         else:
-            group.on_main(lambda: _create(folder, model, data, overwrite))
+            group.on_main(lambda: _create(trainer, overwrite))
 
         board = None
         if tensorboard and group.is_main:
@@ -137,59 +150,17 @@ def _default_workers(group: ProcessGroup) -> int:
     return min(max(CPU_COUNT // group.world_size - 1, 1), 8) if group.device.type == "cuda" else 0
 
 
-def run_folder(work: Path | str, name: str) -> Path:
-    try:
-        return Path(work) / "runs" / check_name(name)
-    except ValueError as error:
-        raise InputError(f"--run: {error}") from None
-
-
-def _claim(folder: Path, stack: ExitStack, resume: bool, overwrite: bool) -> dict[str, Any] | None:
-    """Lock the run until the stack closes, and return its description if it is to be continued."""
-    try:
-        stack.enter_context(FileLock(folder.with_name(f".{folder.name}.lock"), timeout=0))
-    except Timeout:
-        raise InputError(f"Another process is training {folder}. Wait, or choose another --run.") from None
-    for leftover in folder.glob(f".*{TEMPORARY}"):
-        if leftover.is_file():
-            leftover.unlink()
-    if overwrite or not (folder / runs.DESCRIPTION).exists():
-        if not overwrite and (folder / runs.WEIGHTS).exists():
-            raise InputError(
-                f"{folder} holds weights but no {runs.DESCRIPTION}. Replace it with --overwrite."
-            )
-        return None
-    earlier = runs.read_description(folder)
-    if resume:
-        return earlier
-    way_on = "Choose another --run" if earlier["result"] else "Continue it with --resume"
-    raise InputError(f"The run {folder} already exists. {way_on}, or replace it with --overwrite.")
-
-
-def _choose(
-    data: Variant,
-    earlier: dict[str, Any] | None,
-    preset: str | None,
-    overrides: Sequence[str],
-    seed: int | None,
-) -> tuple[dict[str, Any], TrainingSettings]:
-    """The run's choices and settings. Those of a run that is resumed cannot change."""
-    if not earlier:
-        preset = preset or default_preset(len(divide(data.items, 0)[0]))
-        choices = {"family": family_of(preset), "variant": data.name, "preset": preset, "seed": seed or 0}
-        return choices, load_settings(preset, overrides)
-    parse = find_family(earlier["family"]).Settings.parse
-    settings = parse(earlier["settings"], runs.DESCRIPTION)
-    before, asked = earlier | settings.model_dump(), {"variant": data.name, "preset": preset, "seed": seed}
-    if preset in (None, earlier["preset"]):
-        asked |= parse(earlier["settings"] | parse_overrides(overrides), "--set").model_dump()
-    for key, value in asked.items():
-        if value not in (None, before[key]):
-            raise InputError(
-                f"This run was started with {key}={before[key]}, not {value}. Resume it as it was, "
-                "choose another --run, or start again with --overwrite."
-            )
-    return earlier, settings
+def _check_same_data(
+    folder: Path, earlier: dict[str, Any], data: Variant, stages: Wanted, origin: dict[str, str]
+) -> None:
+    changed = any(earlier.get(key, origin[key]) != origin[key] for key in ("digest", "fingerprint"))
+    reason = data.change_since(folder, stages)
+    if changed or reason:
+        raise InputError(
+            f'The data of variant "{data.name}" has changed since this run started'
+            f"{f' ({reason})' if reason else ''}, so it cannot be resumed. Start another run from its "
+            f"weights with --from, {START_AGAIN}."
+        )
 
 
 def _announce(trainer: Trainer, set_aside: bool) -> None:
@@ -203,21 +174,28 @@ def _announce(trainer: Trainer, set_aside: bool) -> None:
         log.info(f'There is no validation split, so {count:,} of the images are set aside as "val".')
 
 
-def _create(folder: Path, model: runs.Run, data: Variant, overwrite: bool) -> None:
-    """An old run goes only now, when the new one is known to be usable. The description comes last."""
-    if overwrite and folder.exists():
-        for name in (runs.CHECKPOINT, runs.WEIGHTS, runs.DESCRIPTION):
-            (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(folder)
-    folder.mkdir(exist_ok=True)
-    data.save_recipe(folder, model.stages)
-    model.family.save(folder)
-    write_json(folder / runs.DESCRIPTION, model.description, indent=2)
+def _create(trainer: Trainer, overwrite: bool) -> None:
+    """An old run goes only now, when the new one is known to be usable. The description makes it a run."""
+    run, folder = trainer.run, trainer.folder
+    clear(folder, overwrite)
+    trainer.data.variant.save_recipe(folder, run.stages)
+    run.family.save(folder)
+    if "from" in run.description:  # It must be able to resume without its parent.
+        runs.write_tensors(folder / runs.START, runs.learnt_state(run.network))
+    describe(folder, run.description)
+
+
+def _own_start(folder: Path, description: dict[str, Any], settings: Any) -> Parent:
+    layout = Layout(**description["layout"])
+    with runs.intact(folder):
+        family = find_family(description["family"]).load(settings, layout, folder)
+    start = folder / runs.START if (folder / runs.START).exists() else folder / runs.WEIGHTS
+    return Parent(folder, family, layout, runs.read_tensors(start)[0])
 
 
 def _finish(folder: Path, description: dict[str, Any]) -> None:
-    write_json(folder / runs.DESCRIPTION, description, indent=2)
-    (folder / runs.CHECKPOINT).unlink()
+    describe(folder, description)
+    (folder / runs.START).unlink(missing_ok=True)
 
 
 def _report(entry: Entry, epochs: int, board: Any) -> None:

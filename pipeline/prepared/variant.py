@@ -24,7 +24,7 @@ from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage, View, Wanted
 from lstmr.pipeline.stages.choices import Choices, Engines
 from lstmr.pipeline.stages.registry import build_on_demand, declared, kind, label, ordinary_stages
 from lstmr.pipeline.store.folders import Store
-from lstmr.pipeline.store.recipe import VERSION, Recipe, differences
+from lstmr.pipeline.store.recipe import LOCAL_MODEL, VERSION, Recipe, differences
 from lstmr.pipeline.store.requests import read_requests
 from lstmr.pipeline.store.snapshot import Node, read_snapshot, repair_command, variant_names
 from lstmr.pipeline.work import read_manifest
@@ -44,6 +44,7 @@ class Variant:
         self._repair = f"`{repair_command(self.work, name)}`"
         self._absent = ordinary_stages().keys() - {node.name for node in self._head.nodes}
         self._recomputed: dict[str, Stage] = {}  # With a run's word vectors, where the shards' differ.
+        self._lender: Path | None = None  # That run.
         # By stage, or by the label of an on-demand one.
         self._found = stored_plan(Store(self.work), self._head.nodes, self._table.columns).found
         for stage, locations in self._found.items():
@@ -199,23 +200,43 @@ class Variant:
         images = [(item.id, item.splits, item.captions) for item in self._table.items]
         return hash_value([images, self._table.sizes, {node.folder: keys[node.name] for node in nodes}])
 
+    def _recipe(self, wanted: Wanted) -> Recipe:
+        nodes, store = self._nodes(wanted), Store(self.work)
+        engines, word_vectors = self._head.engines, self._head.word_vectors
+        settings = {name: node.settings for name, node in nodes.items()}
+        if self._lender:
+            lent = Recipe.load(self._lender)
+            engines, word_vectors = engines | {"fasttext": None}, lent.word_vectors
+            settings |= {name: lent.settings[name] for name in self._recomputed}
+        if not any(WORD_VECTORS in node.inputs for node in nodes.values()):
+            word_vectors = None
+        found = (self._found[label(name, wanted)] for name in nodes)
+        paths = {each.shard.path for locations in found for each in locations if each}
+        shards = sorted(str(path.relative_to(store.root)) for path in paths)
+        return Recipe(self.name, str(self.work), engines, settings, self.layout, word_vectors, shards)
+
     def save_recipe(self, run: Path, wanted: Wanted) -> None:
         """Keep in a run's folder what it takes to make the wanted stages for other images."""
-        head, store, nodes = self._head, Store(self.work), self._nodes(wanted)
-        word_vectors = head.word_vectors if any(WORD_VECTORS in n.inputs for n in nodes.values()) else None
-        local_model = None
-        if word_vectors and not head.engines["fasttext"]:
-            local_model = store.local_model(word_vectors)
+        recipe, local_model = self._recipe(wanted), None
+        if self._lender:
+            local_model = self._lender / LOCAL_MODEL
+        elif recipe.word_vectors and not recipe.engines["fasttext"]:
+            local_model = Store(self.work).local_model(recipe.word_vectors)
             if local_model is None:
                 raise InputError(
                     f"The FastText model in {self.work} is missing or damaged. {self._repair} repairs it."
                 )
-        found = (self._found[label(name, wanted)] for name in nodes)
-        paths = {each.shard.path for locations in found for each in locations if each}
-        shards = sorted(str(path.relative_to(store.root)) for path in paths)
-        settings = {name: node.settings for name, node in nodes.items()}
-        recipe = Recipe(self.name, str(self.work), head.engines, settings, self.layout, word_vectors, shards)
         recipe.save(Path(run), local_model)
+
+    def change_since(self, run: Path, wanted: Wanted) -> str | None:
+        """How the wanted stages are made otherwise than when a run started, if they are."""
+        then, now = Recipe.load(run), self._recipe(wanted)
+        for name in sorted({*then.settings, *now.settings}):
+            if name not in then.settings or name not in now.settings:
+                return f"the stage {name} is {'new' if name in now.settings else 'gone'}"
+            if changes := differences(then.settings[name], now.settings[name]):
+                return f"{name}: {changes}"
+        return "it has another FastText model" if then.word_vectors != now.word_vectors else None
 
     def fit_to(self, run: Path, wanted: Wanted) -> None:
         """Refuse wanted stages that a run cannot read. The OCR engine may differ."""
@@ -236,6 +257,7 @@ class Variant:
         if own_vectors:
             log.info("These shards have another FastText model, so words are embedded with the run's own.")
             choices = Choices(Engines.parse(recipe.engines, run), self.work, recipe.find_word_vectors(run))
+            self._lender = run
             self._recomputed = {
                 each.name: each for name in embedding for each in declared(name).build(choices)
             }

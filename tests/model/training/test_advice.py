@@ -38,7 +38,7 @@ def test_when_captions_count_as_nearly_all_the_same(captions, references, warns,
 
 def test_enough_images_get_no_warning_unless_the_references_are_all_alike(monkeypatch):
     monkeypatch.setattr(advice.log, "warning", (warnings := []).append)
-    advice.check_data(LSTM_R, items("a" * advice.FEWEST_IMAGES), items("abcde"))
+    advice.check_data(items("a" * advice.FEWEST_IMAGES), items("abcde"), from_scratch=True)
     assert not warnings
-    advice.check_data(LSTM_R, items("a" * advice.FEWEST_IMAGES), items("aaaae"))
+    advice.check_data(items("a" * advice.FEWEST_IMAGES), items("aaaae"), from_scratch=True)
     assert "same caption" in warnings[0]

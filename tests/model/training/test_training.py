@@ -16,38 +16,13 @@ from lstmr.model.training import ablation, data, train
 from lstmr.model.training.loop import moving_average
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
+from tests.model.training.runs import log_of, setting, weights
 from tests.support import run, run_json, start, tiny_work, wait_until, write_rows, write_tiny_data
-
-TINY = ("hidden_size=16", "attention_size=8", "min_epoch_steps=2", "epochs=2", "max_words=9")
-
-
-def setting(*overrides):
-    return [part for override in (*TINY, *overrides) for part in ("--set", override)]
-
-
-def weights(folder):
-    return read_tensors(folder / WEIGHTS)[0]
-
-
-def log_of(folder, *keys):
-    return [[json.loads(line)[key] for key in keys] for line in (folder / LOG).read_text().splitlines()]
 
 
 def predictions(work, name, split, *options):
     run("predict", work / "runs" / name, work, "--split", split, "-o", work / "out.json", *options)
     return json.loads((work / "out.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def work(tmp_path_factory):
-    return tiny_work(tmp_path_factory.mktemp("training"))
-
-
-@pytest.fixture(scope="module")
-def finished(work):
-    result = run("train", work, "--run", "finished", *setting())
-    assert "Preset plus-small" in result.stderr
-    return work / "runs" / "finished"
 
 
 @pytest.fixture
@@ -129,10 +104,8 @@ def test_a_finished_run_is_only_replaced_on_request(work, finished):
     before = (folder / WEIGHTS).read_bytes()
     assert "--overwrite" in run("train", work, "--run", "copy", status=2).stderr
     assert "already finished" in run("train", work, "--run", "copy", "--resume").stderr
-    assert (
-        "epochs=2, not 3"
-        in run("train", work, "--run", "copy", "--resume", *setting("epochs=3"), status=2).stderr
-    )
+    refusal = run("train", work, "--run", "copy", "--resume", *setting("max_words=3"), status=2)
+    assert "max_words=9, not 3" in refusal.stderr
     run("train", work, "--run", "copy", "--overwrite", "--set", "epoch=1", status=2)
     assert (folder / WEIGHTS).read_bytes() == before
     run("train", work, "--run", "copy", "--overwrite", "--seed", 1, *setting())
