@@ -8,6 +8,12 @@ import click
 from lstmr.cli.common import json_option, print_json, print_table
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_UNOFFICIAL = {
+    "imitation": "an imitation of Stanford's tokeniser was used.",
+    "words": "the references do not read as English, so they were split into words without Stanford's "
+    "tokeniser. If they are English, give --english.",
+    "characters": "the references are in a script without spaces, so they were split into characters.",
+}
 
 
 @click.command()
@@ -22,6 +28,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--subset", is_flag=True, help="Score only the images that have a prediction.")
 @click.option("--spice", is_flag=True, help="Add SPICE, which downloads CoreNLP once.")
 @click.option("--no-java", is_flag=True, help="Give the quicker unofficial scores, without METEOR.")
+@click.option("--english", is_flag=True, help="Score as English, even if the references do not read so.")
 @json_option
 def evaluate(predictions: Path, references: Path, no_java: bool, as_json: bool, **choices: Any) -> None:
     """Score predictions: BLEU-4, METEOR, ROUGE-L and CIDEr-D."""
@@ -39,7 +46,9 @@ def evaluate(predictions: Path, references: Path, no_java: bool, as_json: bool, 
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    metrics = {name: value for name, value in scores.items() if name != "official"}
+    metrics = {name: value for name, value in scores.items() if name not in ("official", "tokeniser")}
     print_table(list(metrics), [[None if value is None else f"{value:.2f}" for value in metrics.values()]])
-    if not scores["official"]:
-        click.echo("These scores are unofficial: Stanford's tokeniser was not used.")
+    if scores["official"]:
+        click.echo("These scores are official: Stanford's tokeniser was used.")
+    else:
+        click.echo(f"These scores are unofficial: {_UNOFFICIAL[scores['tokeniser']]}")

@@ -3,11 +3,18 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 
 from lstmr.pipeline.records import Point, Quad, Word
 
 # A run of anything but spaces, control codes, lone surrogates, bullets and middle dots.
 WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff·•‣‧⁃∙⋅◦●▪■・･\u0387]+")
+# A letter of a script without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana or Chinese. Not their digits.
+UNSPACED = re.compile(
+    r"(?=[^\W\d])[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff"
+    r"\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_TRAILING = "\u0e33\u0eb3\uff9e\uff9f"  # Letters that Unicode joins to the one before, as it does accents.
 
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ′´`", "'")
@@ -20,6 +27,19 @@ _PLAIN = str.maketrans(
 def is_letter(character: str) -> bool:
     """True for letters, digits and accents, in any script."""
     return unicodedata.category(character)[0] in "LNM" and character != "\ufe0f"  # An emoji's style mark.
+
+
+def segments(text: str) -> list[tuple[int, int]]:
+    """Where each character of a script without spaces lies, with its accents, and each stretch between."""
+    if not UNSPACED.search(text):
+        return [(0, len(text))]
+    cuts, alone = [0], bool(UNSPACED.match(text))
+    for at, character in enumerate(text[1:], 1):
+        if unicodedata.category(character)[0] != "M" and character not in _TRAILING:
+            follows, alone = alone, bool(UNSPACED.match(character))
+            if follows or alone:
+                cuts.append(at)
+    return list(pairwise([*cuts, len(text)]))
 
 
 def _is_unit(character: str) -> bool:

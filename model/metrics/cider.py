@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
-from lstmr.model.metrics.treebank import tokenise
+from lstmr.model.metrics.tokenisers import choose_tokeniser
 
 ORDERS = 4
 LENGTH_SIGMA = 6.0
@@ -54,9 +55,10 @@ class CiderD:
     """Scores captions in percent against `references`, whose images also give the document frequencies."""
 
     def __init__(
-        self, references: Mapping[str, Sequence[str]], split: Callable[[str], list[str]] = tokenise
+        self, references: Mapping[str, Sequence[str]], split: Callable[[str], list[str]] | None = None
     ) -> None:
-        self._split = split
+        """By default, `split` is the tokeniser for the references' language."""
+        self._split = split = split or choose_tokeniser(chain.from_iterable(references.values())).split
         self._references = {str(image): list(map(split, texts)) for image, texts in references.items()}
         self._weights = TfIdf(document_frequencies(self._references.values()), len(references))
 

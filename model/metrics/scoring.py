@@ -14,7 +14,7 @@ from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.model.metrics import java
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.metrics.treebank import tokenise
+from lstmr.model.metrics.tokenisers import IMITATION, choose_tokeniser
 from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.text_files import read_json
 from lstmr.pipeline.readers.values import MAX_CAPTION, as_id, as_text
@@ -30,22 +30,29 @@ def score(
     *,
     official: bool | None = None,
     spice: bool = False,
+    english: bool = False,
 ) -> dict[str, Any]:
-    """The metrics in percent (None if not run), and whether Stanford's tokeniser was used.
+    """The metrics in percent (None if not run), the tokeniser's name, and whether it was Stanford's.
 
-    `official=None` uses Java if it is there. Both mappings must hold the same images.
+    That one is only for English, which the references show or `english` asserts. `official=None` then uses
+    Java if it is there. Both mappings must hold the same images.
     """
     predictions = {str(image): caption for image, caption in predictions.items()}
     references = {str(image): captions for image, captions in references.items() if captions}
     _check_images(predictions, references, "The predictions", "the references")
+    written = [text for texts in references.values() for text in texts]
+    tokeniser = IMITATION if english else choose_tokeniser(written)
+    if tokeniser != IMITATION:
+        if spice:
+            log.warning("SPICE was not run. It is only for English, and the references are not.")
+        official = spice = False
     if official is None:
         official = java.is_available()
         if not official:
             log.warning("Java was not found, so the scores are unofficial and lack METEOR. %s", java.HINT)
 
-    written = [text for texts in references.values() for text in texts]
     written += [predictions[image] for image in references]
-    lines = iter(java.tokenise(written) if official else [" ".join(tokenise(text)) for text in written])
+    lines = iter(java.tokenise(written) if official else [" ".join(tokeniser.split(t)) for t in written])
     truths = {image: list(islice(lines, len(texts))) for image, texts in references.items()}
     guesses = {image: [next(lines)] for image in references}
     if not any(text for texts in truths.values() for text in texts):
@@ -64,7 +71,7 @@ def score(
         except LstmrError as error:  # The other scores are still worth having.
             log.warning("SPICE was not run. %s", error)
     percent = {name: None if value is None else 100 * float(value) for name, value in scores.items()}
-    return {**percent, "official": official}
+    return {**percent, "official": official, "tokeniser": "stanford" if official else tokeniser.name}
 
 
 def score_files(
@@ -75,6 +82,7 @@ def score_files(
     subset: bool = False,
     official: bool | None = None,
     spice: bool = False,
+    english: bool = False,
 ) -> dict[str, Any]:
     """`score` for two files. With `subset`, references of images without a prediction are left out."""
     predictions = read_predictions(predictions_file)
@@ -96,18 +104,24 @@ def score_files(
     _check_images(predictions, references, f"The predictions in {predictions_file}", references_file, way_out)
     if len(references) == 1:
         log.warning("CIDEr-D weighs words by their rarity among the images, so it is 0 for a single image.")
-    return score(predictions, references, official=official, spice=spice)
+    return score(predictions, references, official=official, spice=spice, english=english)
 
 
 def read_predictions(path: Path) -> dict[str, str]:
-    """The captions of a COCO results list, by str(id)."""
+    """The captions of a COCO results list, or of pycocoevalcap's {id: [caption]}, by str(id)."""
     rows = read_json(path)
     if isinstance(rows, dict) and "image_id" in rows:  # JSON Lines with one line.
         rows = [rows]
+    elif isinstance(rows, dict) and not rows.keys() & {"images", "annotations", "data"}:
+        rows = [
+            {"image_id": image, "caption": each.get("caption") if isinstance(each, dict) else each}
+            for image, own in rows.items()
+            for each in (own if isinstance(own, list) else [own])
+        ]
     if not isinstance(rows, list):
         raise InputError(
-            f'{path}: expected a list of {{"image_id": ..., "caption": ...}}, as `lstmr predict` writes. '
-            "Give the predictions first, and the references after --references."
+            f'{path}: expected a list of {{"image_id": ..., "caption": ...}}, as `lstmr predict` writes, '
+            "or {id: [caption]}. Give the predictions first, and the references after --references."
         )
     pairs = [_prediction(row, f"{path}, row {number}") for number, row in enumerate(rows, 1)]
     if repeated := [image for image, count in Counter(image for image, _ in pairs).items() if count > 1]:

@@ -10,15 +10,13 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from lstmr.model.writing import DANGLING, Emitted
-from lstmr.pipeline.features.captions import POSSESSIVE, caption_spans
+from lstmr.pipeline.features.captions import PAPER_RULES, POSSESSIVE, caption_spans
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
-from lstmr.pipeline.text import normalise
+from lstmr.pipeline.text import UNSPACED, normalise
 
 MOST_REFERENCES, MOST_CHARACTERS = 10, 600
 
-# Thai, Lao, Burmese, Khmer, kana and Chinese characters.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _QUOTATION = re.compile(r"""["“„«»「『《][^"“”«»」』》]+["“”«»」』》]|(?<!\w)['‘‚].+?['’‘](?!\w)""")
 _ENGLISH = re.compile(r"^(A|The) |\b(a|the|of|with|that|and|on|is|says)\b")
 _CAPITALISED_ANYWAY = """african american arabic asian british chinese dutch english european french german
@@ -114,13 +112,13 @@ def mentions(caption: str, texts: Sequence[str]) -> Iterator[Mention]:
     # German capitalises every noun, and a headline every word.
     capitals_name = bool(_ENGLISH.search(caption)) and not caption.istitle()
     for left, right in pairwise([0, *cuts, len(caption)]):
-        for start, end, (word, kind, tokens) in caption_spans(caption[left:right], texts):
+        for start, end, (word, kind, tokens) in caption_spans(caption[left:right], texts, PAPER_RULES):
             if word in DANGLING or word == POSSESSIVE or left + end > MOST_CHARACTERS:
                 continue
             cited = (
                 any(left + start in quotation for quotation in quotations)
                 or any(map(str.isdigit, word))
-                or (bool(cuts) and not _UNSPACED.search(word))
+                or (bool(cuts) and not UNSPACED.search(word))
             )
             named = capitals_name and kind == "ocr" and word not in _NOT_NAMES
             yield Mention(left + start, left + end, word, tokens, cited, named)
@@ -128,12 +126,16 @@ def mentions(caption: str, texts: Sequence[str]) -> Iterator[Mention]:
 
 def _cuts(caption: str, texts: Sequence[str]) -> list[int]:
     """Where a script without spaces must be cut: around a token, and where the script changes."""
-    if not _UNSPACED.search(caption):
+    if not UNSPACED.search(caption):
         return []
-    tokens = [text for text in map(normalise, texts) if len(text) > 1 and _UNSPACED.search(text)]
-    token = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
-    pieces = re.finditer(f"{token}|(?:(?!{token}){_UNSPACED.pattern})+", caption, re.IGNORECASE)
-    return [at for piece in pieces for at in piece.span()]
+    cuts: list[int] = []
+    open_ended = False  # Whether the last piece is a stretch of single characters that may go on.
+    for start, end, word in caption_spans(caption, texts):
+        if UNSPACED.search(word.word):
+            single = not word.ocr_matches or end - start == 1
+            joins = single and open_ended and cuts[-1] == start
+            cuts, open_ended = [*cuts[:-1], end] if joins else [*cuts, start, end], single
+    return cuts
 
 
 @lru_cache(maxsize=1 << 16)
@@ -150,7 +152,7 @@ def _similar(key: str, texts: Sequence[str], taken: set[int]) -> tuple[int, ...]
         if key.startswith(text) and key[len(text) :] in tokens:
             return at, tokens[key[len(text) :]]
     for text, at in tokens.items():
-        if key in text and (len(key) > 3 or _UNSPACED.search(key)):
+        if key in text and (len(key) > 3 or UNSPACED.search(key)):
             return (at,)
     for text in difflib.get_close_matches(key[:60], tokens, cutoff=0.7):
         # A token that spells another word of the references is more likely that word.
@@ -168,5 +170,5 @@ def uncopied(readings: dict[str, Reading], caption: Sequence[Emitted]) -> list[s
         for word, reading in readings.items()
         if reading.kind == "read"
         and letters(word) not in said
-        and not (_UNSPACED.search(word) and word in joined)
+        and not (UNSPACED.search(word) and word in joined)
     ]

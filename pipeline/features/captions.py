@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lstmr.pipeline.records import CaptionWord
-from lstmr.pipeline.text import WORD, is_letter, normalise, without_units
+from lstmr.pipeline.text import UNSPACED, WORD, is_letter, normalise, segments, without_units
 
 POSSESSIVE = "'s"  # A word of its own, as it is for the scorer.
 
@@ -25,13 +25,15 @@ Matches = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class CaptionRules:
-    """The two caption rows of the paper's Table 3."""
+    """The two caption rows of the paper's Table 3, and one rule beyond it."""
 
     clean: bool = True  # Drop symbols that the image's OCR lacks.
     word_encoding: bool = True  # If off, a word that could be copied gets its type at random.
+    any_script: bool = False  # Cut scripts without spaces into characters, and find tokens inside them.
 
 
 PAPER_RULES = CaptionRules()
+ANY_SCRIPT = CaptionRules(any_script=True)
 
 
 class Span(NamedTuple):
@@ -67,7 +69,7 @@ def encode_captions(
     return [[span.word for span in _encode(caption, *matches, rules)] for caption in captions]
 
 
-def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = PAPER_RULES) -> list[Span]:
+def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = ANY_SCRIPT) -> list[Span]:
     """The words of `encode_captions`, each with its place in the caption as it was written."""
     return list(_encode(caption, *_index(tokens), rules))
 
@@ -90,8 +92,8 @@ def _encode(caption: str, exact: Matches, bare: Matches, rules: CaptionRules) ->
     trust_capitals = rules.word_encoding and not caption.isupper()
     coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
     starts_sentence = True
-    for chunk in WORD.finditer(caption):
-        offset, (readings, pieces, ends_sentence) = chunk.start(), _read(chunk[0])
+    for offset, text, whole_chunk in _chunks(caption, bare, rules):
+        readings, pieces, ends_sentence = _read(text)
         for whole, reading in readings:
             if whole.bare in bare:
                 pieces = reading
@@ -101,7 +103,7 @@ def _encode(caption: str, exact: Matches, bare: Matches, rules: CaptionRules) ->
                 word = bare_word if rules.clean else word
             matches = exact.get(word) or bare.get(bare_word, ())
             # A comma or full stop that hangs on a word is the writer's, not the picture's.
-            if symbol and len(pieces) > 1:
+            if symbol and (len(pieces) > 1 or not whole_chunk):
                 matches = ()
             if matches or not (symbol and rules.clean):
                 named = capitalised and trust_capitals and not starts_sentence
@@ -110,6 +112,33 @@ def _encode(caption: str, exact: Matches, bare: Matches, rules: CaptionRules) ->
                 yield Span(offset + start, offset + end, typed)
             starts_sentence = starts_sentence and symbol
         starts_sentence = starts_sentence or ends_sentence
+
+
+def _chunks(caption: str, tokens: Matches, rules: CaptionRules) -> Iterator[tuple[int, str, bool]]:
+    """The texts that are read one by one: where each starts, and whether it stands between spaces."""
+    for chunk in WORD.finditer(caption):
+        text = chunk[0]
+        if not rules.any_script or text.isascii():
+            yield chunk.start(), text, True
+            continue
+        for start, end in _around_tokens(text, tokens):
+            yield chunk.start() + start, text[start:end], end - start == len(text)
+
+
+def _around_tokens(text: str, tokens: Matches) -> Iterator[tuple[int, int]]:
+    """The text's segments, but in one piece where several spell a token. The longest token wins."""
+    parts = segments(text)
+    if len(parts) == 1:
+        yield parts[0]
+        return
+    longest = max((len(token) for token in tokens if UNSPACED.search(token)), default=1)
+    done = 0
+    for at, (start, end) in enumerate(parts):
+        if start >= done:
+            reach = longest if any(map(is_letter, text[start:end])) else 1
+            ends = (later for _, later in parts[at + 1 : at + reach])
+            done = max((e for e in ends if without_units(normalise(text[start:e])) in tokens), default=end)
+            yield start, done
 
 
 @lru_cache(maxsize=1 << 17)

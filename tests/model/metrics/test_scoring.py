@@ -16,6 +16,7 @@ from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.model.metrics import java
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import read_predictions, score, score_files
+from lstmr.model.metrics.tokenisers import choose_tokeniser, split_any_script
 from lstmr.model.metrics.treebank import tokenise
 from tests.support import read_references
 
@@ -55,14 +56,16 @@ def test_m4c_captioners_known_scores_hold_with_line_breaks_and_nothing_is_writte
     folders = [Path(pycocoevalcap.__path__[0], name) for name in ("tokenizer", "meteor", "spice")]
     before = [folder.stat().st_mtime_ns for folder in folders]
     expected = {"BLEU-4": 24.52, "METEOR": 22.75, "ROUGE-L": 47.15, "CIDEr-D": 97.25, "SPICE": None}
-    assert score(predictions, references) == pytest.approx({**expected, "official": True}, abs=0.006)
+    assert score(predictions, references) == pytest.approx(
+        {**expected, "official": True, "tokeniser": "stanford"}, abs=0.006
+    )
     assert [folder.stat().st_mtime_ns for folder in folders] == before
 
 
 def test_without_java_scores_are_unofficial_and_close(m4c, monkeypatch):
     monkeypatch.setenv("PATH", "")
     expected = {"BLEU-4": 24.52, "METEOR": None, "ROUGE-L": 47.15, "CIDEr-D": 97.25, "SPICE": None}
-    assert score(*m4c) == pytest.approx({**expected, "official": False}, abs=0.1)
+    assert score(*m4c) == pytest.approx({**expected, "official": False, "tokeniser": "imitation"}, abs=0.1)
     with pytest.raises(InputError, match="needs Java"):
         score(*m4c, official=True)
 
@@ -128,6 +131,56 @@ def test_ids_match_as_numbers_or_strings(files):
     assert "unofficial" in evaluate(*files, "--no-java").stdout
 
 
+@pytest.mark.parametrize("entry", [lambda text: [text], str, lambda text: [{"caption": text}]])
+def test_predictions_may_be_keyed_by_id(files, entry):
+    files[0].write_text(json.dumps({image: entry(text) for image, text in PREDICTIONS.items()}))
+    assert read_predictions(files[0]) == PREDICTIONS
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("穿黑色T恤的人，2019年。", "穿 黑 色 t 恤 的 人 2019 年"),
+        ("「カフェ」のｶﾞム", "カ フ ェ の ガ ム"),
+        ("ป้ายที่นี่", "ป้ า ย ที่ นี่"),
+        ("„Große“ STRASSE, 3,99 €!", "grosse strasse 3,99"),
+        ("L’été\xa0: «\u202fFermé\u202f»", "l été fermé"),
+        ("لافتة، مكتوب؟", "لافتة مكتوب"),
+        ("लाल किताब।", "लाल किताब"),
+        ("KIRMIZI İz kırmızı", "kirmizi iz kirmizi"),
+    ],
+)
+def test_other_languages_are_split_into_words_or_characters(text, expected):
+    assert split_any_script(text) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("references", "name"),
+    [
+        (["A sign that says 春风.", "Red car parked on a street"], "imitation"),
+        (["Arla Standard Milk", "7 Up"], "imitation"),
+        (["Een man in een rode jas is op straat", "Twee honden rennen door het gras"], "words"),
+        (["Um homem a correr na praia", "A menina segura uma bola vermelha"], "words"),
+        (["一个写着STOP的牌子。"], "characters"),
+    ],
+)
+def test_only_english_gets_the_english_tokeniser(references, name):
+    assert choose_tokeniser(references).name == name
+
+
+def test_chinese_is_scored_by_character_and_is_never_official(tmp_path):
+    truths = {"1": "一只狗在草地上跑。", "2": "两个人在骑车。", "3": "孩子们在水里玩。"}
+    references = write(tmp_path / "truth.json", truths.items())
+    predictions = {"1": "一 只 狗 在 草 地 上 跑", "2": "两个人在骑车", "3": "孩子们在水里玩！"}
+    path = write(tmp_path / "predictions.json", predictions.items())
+    scores = json.loads(evaluate(path, references, "--json").stdout)
+    assert (scores["official"], scores["tokeniser"], scores["METEOR"]) == (False, "characters", None)
+    in_validation = CiderD({image: [text] for image, text in truths.items()}).mean(predictions)
+    assert [scores["CIDEr-D"], in_validation] == pytest.approx([1000, 1000])
+    assert "into characters" in evaluate(path, references).stdout
+    assert "imitation" in evaluate(path, references, "--english", "--no-java").stdout
+
+
 def test_empty_predictions_score_zero():
     scores = score(dict.fromkeys(REFERENCES, ""), REFERENCES, official=False)
     assert [scores[name] for name in ("BLEU-4", "ROUGE-L", "CIDEr-D")] == pytest.approx([0, 0, 0], abs=1e-6)
@@ -150,7 +203,12 @@ def test_wrong_images_are_named(files, pairs, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"images": []}', "expected a list"), ('[{"id": 1}]', "row 1.*found: id"), ("[{", "not valid JSON")],
+    [
+        ('{"images": []}', "expected a list"),
+        ('{"1": ["a", "b"]}', "several captions for image 1"),
+        ('[{"id": 1}]', "row 1.*found: id"),
+        ("[{", "not valid JSON"),
+    ],
 )
 def test_other_files_are_refused(files, text, message):
     files[0].write_text(text)

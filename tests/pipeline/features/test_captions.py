@@ -108,13 +108,32 @@ def test_spans_point_into_the_caption_as_written():
     assert [caption[span.start : span.end] for span in spans] == ["A", "McDonald", "’s", "cup"]
 
 
+@pytest.mark.parametrize(
+    ("caption", "tokens", "expected"),
+    [
+        ("写着“春风海山”的牌。", ["春风", "春风海山", "。"], "写 着 春风海山[1] 的 牌"),
+        ("写着春风海山的牌", ["海山", "春风"], "写 着 春风[1] 海山[0] 的 牌"),
+        ("有stop和T恤，3.5元", ["STOP", "T恤"], "有 stop[0] 和 t恤[1] 3.5 元"),
+        ("「スーパー」の前", ["スーパー"], "スーパー[0] の 前"),
+        ("ป้ายน้ำดี", ["น้ำ"], "ป้ า ย น้ํา[0] ดี"),
+    ],
+)
+def test_tokens_are_found_inside_scripts_without_spaces(caption, tokens, expected):
+    assert marked(caption, tokens, any_script=True) == expected
+    assert len(caption_spans(caption, tokens)) == len(expected.split())
+
+
+def test_the_papers_rules_split_only_at_spaces_and_marks():
+    assert marked("写着春风的牌。", ["春风"]) == "写着春风的牌"
+
+
 texts = st.text("abAB1é東'’s.,-&$%™´ \n", max_size=30) | st.text(max_size=20)
 
 
-@given(texts, st.lists(texts, max_size=4), st.booleans())
-def test_words_are_in_order_and_matches_spell_them(caption, tokens, clean):
+@given(texts, st.lists(texts, max_size=4), st.booleans(), st.booleans())
+def test_words_are_in_order_and_matches_spell_them(caption, tokens, clean, any_script):
     tokens = tokens + caption.split()[::2]
-    rules = CaptionRules(clean=clean)
+    rules = CaptionRules(clean=clean, any_script=any_script)
     spans = caption_spans(caption, tokens, rules)
     assert [[span.word for span in spans]] == encode_captions([caption], tokens, rules)
     ends = [at for span in spans for at in span[:2]]
