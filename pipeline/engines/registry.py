@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import EngineSpec
 from lstmr.pipeline.engines.base import Engine, ObjectEngine, OcrEngine
+from lstmr.pipeline.engines.devices import resolve_device as resolve_device
 
 E = TypeVar("E", bound=Engine)
 
@@ -63,23 +64,3 @@ def _find(name: str, group: str, interface: type[E], noun: str) -> type[E]:
     if not (isinstance(found, type) and issubclass(found, interface)):
         raise InputError(f'The plug-in "{name}" ({entry.value}) is not a subclass of {interface.__name__}.')
     return found
-
-
-def resolve_device(device: str) -> str:
-    """Turn "auto" into "cuda" or "cpu", and check that CUDA is there if it is asked for."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f'There is no device "{device}". {suggest(device, ["auto", "cpu", "cuda"])}')
-    if device != "cpu" and _has_cuda():
-        return "cuda"
-    if device == "cuda":
-        raise InputError("PyTorch finds no CUDA device on this machine. Use --device cpu.")
-    return "cpu"
-
-
-def _has_cuda() -> bool:
-    # Importing torch takes seconds, so first look for NVIDIA's driver, or for WSL's stand-in.
-    if not any(Path(node).exists() for node in ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg")):
-        return False
-    import torch
-
-    return torch.cuda.is_available()

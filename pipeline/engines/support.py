@@ -121,12 +121,15 @@ def openvino_core() -> Any:
     return openvino.Core()
 
 
-def compile_for_cpu(model: Any, threads: int) -> Any:
-    """An OpenVINO model, or its file, as a function from an array to its outputs."""
+def compile_for_cpu(model: Any, threads: int, bfloat16: bool = False) -> Any:
+    """An OpenVINO model, or its file, as a function from an array to its outputs.
+
+    With `bfloat16`, the layers that are not in 8 bits use it. Ask `precision.runnable` first.
+    """
     settings = {
         "INFERENCE_NUM_THREADS": threads,
-        # Some processors would otherwise use 16 bits, and give other features than the rest.
-        "INFERENCE_PRECISION_HINT": "f32",
+        # Left to itself, OpenVINO chooses by the processor, and no recipe would know.
+        "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
         # Every worker would pin itself to the same first core.
         "ENABLE_CPU_PINNING": False,
     }

@@ -1,0 +1,80 @@
+"""Which GPUs can run. PyTorch also lists those that its build has no kernels for."""
+
+import logging
+import os
+import warnings
+from functools import cache
+from pathlib import Path
+
+from lstmr.manifests.errors import InputError, suggest
+
+log = logging.getLogger(__name__)
+DEVICES = ("auto", "cpu", "cuda")
+DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg")  # The last is WSL's stand-in.
+NO_GPU = "PyTorch finds no CUDA device on this machine"
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise InputError(f'There is no device "{device}". {suggest(device, DEVICES)}')
+
+
+def resolve_device(device: str) -> str:
+    """Turn "auto" into "cuda" or "cpu" for this process, and check that CUDA can run if it is asked for."""
+    check_device(device)
+    if device == "cpu":
+        return device
+    problem = gpu_problem(int(os.environ.get("LOCAL_RANK", 0)))  # torchrun gives each process its own.
+    if problem and device == "cuda":
+        raise InputError(f"{problem}. Use --device cpu.")
+    if problem and problem != NO_GPU:
+        _warn_once(f"{problem}. The CPU is used.")
+    return "cpu" if problem else "cuda"
+
+
+def usable_gpus() -> list[str]:
+    """Each as CUDA_VISIBLE_DEVICES names it."""
+    if gpu_problem(0) == NO_GPU:
+        return []
+    import torch
+
+    visible, usable = os.environ.get("CUDA_VISIBLE_DEVICES"), []
+    for index in range(torch.cuda.device_count()):
+        if problem := gpu_problem(index):
+            _warn_once(f"{problem}. It is left out.")
+        else:
+            usable.append(visible.split(",")[index].strip() if visible else str(index))
+    return usable
+
+
+@cache
+def gpu_problem(index: int) -> str | None:
+    """Why this GPU cannot be used; None if a kernel has run on it."""
+    # Importing torch takes seconds, so first look for NVIDIA's driver.
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not any(Path(each).exists() for each in DRIVER_FILES):
+        return NO_GPU
+    import torch
+
+    with warnings.catch_warnings(record=True) as caught:  # A driver that is too old is only warned of.
+        warnings.simplefilter("always")
+        if not torch.cuda.is_available():
+            return f"CUDA cannot start: {_first_line(caught[0].message)}" if caught else NO_GPU
+        if index >= (count := torch.cuda.device_count()):
+            return f"This process needs GPU {index}, and the last one here is GPU {count - 1}"
+        try:
+            torch.ones(1, device=f"cuda:{index}").add(1).item()
+        except RuntimeError as error:
+            return (
+                f"GPU {index} ({torch.cuda.get_device_name(index)}) cannot run PyTorch {torch.__version__}, "
+                f"which is built for {' '.join(torch.cuda.get_arch_list())}: {_first_line(error)}"
+            )
+    return None
+
+
+def _first_line(error: object) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
