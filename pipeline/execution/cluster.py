@@ -7,7 +7,8 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,6 +20,7 @@ from distributed import Client, LocalCluster, Nanny, Status
 from distributed.system import MEMORY_LIMIT
 
 from lstmr.manifests.errors import InputError, LstmrError
+from lstmr.pipeline.engines.devices import gpu_problem, usable_gpus
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.version import __version__
 
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 WORKER_BYTES = 2_500_000_000
 CONNECT_SECONDS = 10
 MOST_STARTS = 10
+GPU = "GPU"  # The resource that a worker with one declares, as Dask's docs name it.
+SCHEDULER_GONE = "The Dask scheduler has gone. Run again; what is finished is kept."
 QUIET_ON_LOOPBACK: dict[str, Any] = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
@@ -41,18 +45,25 @@ LOCAL_CONFIG = {
 
 
 def default_workers(device: str) -> int:
-    return 1 if device == "cuda" else max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    """One per core as far as memory allows, and at least one per GPU."""
+    gpus = usable_gpus() if device == "cuda" else []
+    return max(1, len(gpus), min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
 
 
 class Pool(Protocol):
     client: Client
 
-    def size(self) -> int:
+    def size(self, gpu: bool = False) -> int:
         """How many workers can take tasks. Asked often, so it is also where the pool looks after them."""
+
+    def gpu_resources(self) -> dict[str, int] | None:
+        """What a task must ask for to get a GPU."""
 
 
 @contextmanager
-def local_pool(workers: int) -> Iterator[Pool]:
+def local_pool(workers: int, device: str = "cpu") -> Iterator[Pool]:
+    """With "cuda", each GPU goes to one of the workers, and the others see none."""
+    gpus = usable_gpus()[:workers] if device == "cuda" else []
     threads = max(1, CPU_COUNT // workers)
     limits = {
         f"distributed.nanny.pre-spawn-environ.{library}_NUM_THREADS": threads
@@ -65,7 +76,7 @@ def local_pool(workers: int) -> Iterator[Pool]:
         LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **QUIET_ON_LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        pool = _LocalPool(client, workers, nthreads=threads, memory_limit=None, local_directory=scratch)
+        pool = _LocalPool(client, workers, gpus, nthreads=threads, memory_limit=None, local_directory=scratch)
         try:
             yield pool
         finally:
@@ -75,36 +86,43 @@ def local_pool(workers: int) -> Iterator[Pool]:
 class _LocalPool:
     """A nanny restarts a worker that dies, but gives up on one that dies while starting. This replaces it."""
 
-    def __init__(self, client: Client, workers: int, **options: Any) -> None:
-        self.client, self._wanted, self._options = client, workers, options
-        self._nannies: list[Nanny] = []
+    def __init__(self, client: Client, workers: int, gpus: list[str], **options: Any) -> None:
+        self.client, self._gpus = client, len(gpus)
+        with_gpu = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {GPU: 1}} for gpu in gpus]
+        without = [{"env": {"CUDA_VISIBLE_DEVICES": ""}} if gpus else {}] * (workers - len(gpus))
+        self._options = [options | own | QUIET_ON_LOOPBACK for own in (*with_gpu, *without)]
+        self._nannies: dict[int, Nanny] = {}  # By their place in the options.
         self._started = 0
 
-    def size(self) -> int:
-        self._nannies = [each for each in self._nannies if each.status not in (Status.closed, Status.failed)]
-        if len(self._nannies) < self._wanted:
-            if self._started >= MOST_STARTS * self._wanted:
+    def size(self, gpu: bool = False) -> int:
+        alive = {
+            at for at, nanny in self._nannies.items() if nanny.status not in (Status.closed, Status.failed)
+        }
+        if lacking := set(range(len(self._options))) - alive:
+            if self._started >= MOST_STARTS * len(self._options):
                 raise LstmrError("Workers keep dying as they start. Try fewer --workers.")
-            self.client.sync(self._start)
-        return self._wanted
+            self.client.sync(self._start, lacking)
+        return self._gpus if gpu and self._gpus else len(self._options)
 
-    async def _start(self) -> None:
-        lacking, address = self._wanted - len(self._nannies), self.client.scheduler.address
-        new = [Nanny(address, **self._options, **QUIET_ON_LOOPBACK) for _ in range(lacking)]
-        self._nannies += new
-        self._started += lacking
-        await asyncio.gather(*(nanny.start() for nanny in new), return_exceptions=True)
+    def gpu_resources(self) -> dict[str, int] | None:
+        return {GPU: 1} if self._gpus else None
+
+    async def _start(self, places: set[int]) -> None:
+        new = {at: Nanny(self.client.scheduler.address, **self._options[at]) for at in places}
+        self._nannies |= new
+        self._started += len(new)
+        await asyncio.gather(*(nanny.start() for nanny in new.values()), return_exceptions=True)
 
     async def stop(self) -> None:
         """Workers hold nothing that is not on disk, and a polite close would wait for their tasks."""
-        for nanny in self._nannies:
+        for nanny in self._nannies.values():
             if nanny.process and nanny.pid:
                 nanny.process.on_exit = lambda _: None  # Or it would start another.
                 with suppress(psutil.Error):
                     worker = psutil.Process(nanny.pid)
                     for process in (*worker.children(recursive=True), worker):
                         process.kill()
-        await asyncio.gather(*(nanny.close() for nanny in self._nannies), return_exceptions=True)
+        await asyncio.gather(*(nanny.close() for nanny in self._nannies.values()), return_exceptions=True)
 
 
 @contextmanager
@@ -121,8 +139,8 @@ def _sheltered_process() -> Iterator[None]:
 
 
 @contextmanager
-def remote_pool(address: str, work: Path, image: str | None) -> Iterator[Pool]:
-    """Its workers must be able to write in `work`, and to read `image`."""
+def remote_pool(address: str, work: Path | None = None, image: str | None = None) -> Iterator[Pool]:
+    """Its workers must be able to write in `work`, and to read `image`, where these are given."""
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -137,20 +155,36 @@ def remote_pool(address: str, work: Path, image: str | None) -> Iterator[Pool]:
 class _RemotePool:
     """Checks each worker once: at the start, or when it has joined later."""
 
-    def __init__(self, client: Client, work: Path, image: str | None) -> None:
+    def __init__(self, client: Client, work: Path | None, image: str | None) -> None:
         self.client, self._image = client, image
-        self._marker = work / "cache" / f".{uuid.uuid4().hex}{TEMPORARY}"
+        self._marker = work and work / "cache" / f".{uuid.uuid4().hex}{TEMPORARY}"
         self._admitted: set[str] = set()
+        self._declaring: set[str] = set()  # The workers that have declared a GPU.
 
-    def size(self) -> int:
-        present = self.client.nthreads()
+    def size(self, gpu: bool = False) -> int:
+        try:
+            present = self.client.nthreads()
+        except OSError:
+            raise LstmrError(SCHEDULER_GONE) from None
         if new := [address for address in present if address not in self._admitted]:
             self._check(new)
-        return len(self._admitted.intersection(present))
+            workers = self.client.scheduler_info(n_workers=-1)["workers"]
+            self._declaring |= {address for address in workers if workers[address]["resources"].get(GPU)}
+        able = self._admitted & self._declaring if gpu and self.gpu_resources() else self._admitted
+        return len(able.intersection(present))
+
+    def gpu_resources(self) -> dict[str, int] | None:
+        return {GPU: 1} if self._declaring or not self._all_have_gpus else None
+
+    @cached_property
+    def _all_have_gpus(self) -> bool:
+        """Such a cluster need not declare them."""
+        problems = self.client.run(gpu_problem, 0, on_error="return")
+        return bool(problems) and not any(problems.values())
 
     def _check(self, addresses: list[str]) -> None:
         # Nested, so that it travels as code and runs on a worker without lstmr.
-        def probe(marker: str, image: str | None, version: str) -> str:
+        def probe(marker: str | None, image: str | None, version: str) -> str:
             import os
 
             try:
@@ -159,20 +193,19 @@ class _RemotePool:
                 return "has no lstmr. Install it there"
             if theirs != version:
                 return f"has lstmr {theirs}, and this is {version}. Install the same version there"
-            if not os.access(marker, os.W_OK):
+            if marker and not os.access(marker, os.W_OK):
                 return f"cannot see or write {marker.rsplit('/', 2)[0]}. WORK needs a shared file system"
             if image and not os.access(image, os.R_OK):
                 return f"cannot read {image}. The images need a shared file system"
             return ""
 
-        self._marker.parent.mkdir(exist_ok=True)
-        self._marker.touch()
-        try:
-            answers = self.client.run(
-                probe, str(self._marker), self._image, __version__, workers=addresses, on_error="return"
-            )
-        finally:
-            self._marker.unlink()
+        with ExitStack() as stack:
+            if self._marker:
+                self._marker.parent.mkdir(exist_ok=True)
+                self._marker.touch()
+                stack.callback(self._marker.unlink)
+            facts = self._marker and str(self._marker), self._image, __version__
+            answers = self.client.run(probe, *facts, workers=addresses, on_error="return")
         for address, answer in answers.items():
             if answer == "":
                 self._admitted.add(address)

@@ -1,49 +1,52 @@
-"""Hands tasks to Dask's workers, and finds the image at fault when one of them dies."""
+"""Hands batches to Dask's workers, and finds the item at fault when one of them dies."""
 
 import math
 import threading
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from distributed import Future, KilledWorker, get_worker
 from distributed.protocol import pickle
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.collector import uncollected
-from lstmr.pipeline.execution.cluster import Pool
+from lstmr.pipeline.execution.cluster import SCHEDULER_GONE, Pool
 from lstmr.pipeline.execution.tasks import Row, Task, run_task
 from lstmr.pipeline.store.shard import SHARD_SIZE
 
 SLOW_TASK_IMAGES = 16
 MOST_DEATHS_IN_A_ROW = 20
 TRIES_ALONE = 2
+T, R = TypeVar("T"), TypeVar("R")
 
 
-def _on_worker(task: Task) -> dict[int, str]:
-    return run_task(task, get_worker().state.nthreads)
+@dataclass
+class Finished(Generic[T, R]):
+    items: list[T]
+    result: R | None = None
+    died: bool = False  # Then `items` is the one item that kills its worker, and there is no result.
+
+
+def worker_threads() -> int:
+    """Inside a function that runs on a worker: how many threads it may use."""
+    return get_worker().state.nthreads
+
+
+def _run_rows(task: Task, rows: list[Row]) -> dict[int, str]:
+    return run_task(replace(task, rows=rows), worker_threads())
 
 
 def _call_pickled(call: bytes) -> Any:
     with uncollected():
         function, arguments = pickle.loads(call)
     return function(*arguments)
-
-
-def _chunks(rows: list[Row], slow: bool, workers: int) -> deque[list[Row]]:
-    """Slow tasks shrink towards the end, so that all workers finish together, also on a small data set."""
-    chunks: deque[list[Row]] = deque()
-    start = 0
-    while left := len(rows) - start:
-        size = min(SLOW_TASK_IMAGES, math.ceil(left / (4 * workers))) if slow else min(SHARD_SIZE, left)
-        chunks.append(rows[start : start + size])
-        start += size
-    return chunks
 
 
 class Runner:
@@ -53,53 +56,85 @@ class Runner:
         self._chosen: str | None = None
         pool.size()  # Starts or checks the workers before any work.
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, gpu: bool = False) -> Any:
         """Run one function on one worker. Raises KilledWorker if that dies each time."""
         for _ in range(TRIES_ALONE - 1):
             with suppress(KilledWorker):
-                return self._result(self._submit(function, *arguments))
-        return self._result(self._submit(function, *arguments))
+                return self._result(self._submit(function, *arguments, gpu=gpu))
+        return self._result(self._submit(function, *arguments, gpu=gpu))
+
+    def map(
+        self,
+        function: Callable[[list[T]], R],
+        items: Sequence[T],
+        *,
+        title: str,
+        largest: int,
+        smallest: int = 1,
+        gpu: bool = False,
+        one_process: bool = False,
+    ) -> Iterator[Finished[T, R]]:
+        """Pass the items to `function` in batches, and yield each batch as it finishes, in any order.
+
+        Batches shrink from `largest` to `smallest` towards the end, so that all workers finish together.
+        An error in `function` is raised here. A worker with several threads may run several batches at
+        once. With `gpu`, only workers that have one are used. `title` names the work in messages.
+        """
+        halves: deque[list[T]] = deque()  # Of batches whose worker died.
+        running: dict[Future, list[T]] = {}
+        suspects: list[T] = []
+        start = deaths = 0
+        while start < len(items) or halves or running:
+            workers = 1 if one_process else max(1, self._pool.size(gpu))
+            # Two per worker hide the round trip, and keep few items under suspicion when one dies.
+            while (halves or start < len(items)) and len(running) < (1 if one_process else 2 * workers):
+                if halves:
+                    batch = halves.popleft()
+                else:
+                    size = min(largest, max(smallest, math.ceil((len(items) - start) / (4 * workers))))
+                    batch, start = list(items[start : start + size]), start + size
+                worker = self._favourite() if one_process else None
+                running[self._submit(function, batch, gpu=gpu, worker=worker)] = batch
+            self._wait()
+            for future in [future for future in running if future.done()]:
+                batch = running.pop(future)
+                try:
+                    result, deaths = self._result(future), 0
+                except KilledWorker:
+                    if (deaths := deaths + 1) > MOST_DEATHS_IN_A_ROW * workers:
+                        raise LstmrError(
+                            f"Workers keep dying in {title}, perhaps for want of memory. "
+                            "Try fewer --workers; what is finished is kept."
+                        ) from None
+                    if len(batch) == 1:
+                        suspects += batch
+                    else:
+                        halves.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                else:
+                    yield Finished(batch, result)
+        for item in suspects:  # With nothing else running, a death is this item's doing.
+            try:
+                yield Finished([item], self.call(function, [item], gpu=gpu))
+            except KilledWorker:
+                yield Finished([item], died=True)
 
     def run(self, task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
-        workers, one_process = max(1, self._pool.size()), task.phase[0].one_process
-        queue = _chunks(task.rows, task.phase[0].slow, workers)
-        running: dict[Future, list[Row]] = {}
-        failed: dict[int, str] = {}
-        suspects: list[Row] = []
-        deaths = 0
-        while queue or running:
-            # Two per worker hide the round trip, and keep few images under suspicion when one dies.
-            room = 2 * self._pool.size()
-            while queue and len(running) < (1 if one_process else room):
-                rows = queue.popleft()
-                worker = self._favourite() if one_process else None
-                running[self._submit(_on_worker, replace(task, rows=rows), worker=worker)] = rows
-            self._wait()
-            for future in [future for future in running if future.done()]:
-                rows = running.pop(future)
-                try:
-                    failed |= self._result(future)
-                    advance(len(rows))
-                    deaths = 0
-                except KilledWorker:
-                    deaths += 1
-                    if deaths > MOST_DEATHS_IN_A_ROW * workers:
-                        raise LstmrError(
-                            f"Workers keep dying in the stage {task.phase[0].name}, perhaps for want of "
-                            "memory. Try fewer --workers; what is finished is kept."
-                        ) from None
-                    if len(rows) == 1:
-                        suspects += rows
-                    else:
-                        queue.extendleft([rows[len(rows) // 2 :], rows[: len(rows) // 2]])
-        for row in suspects:  # With nothing else running, a death is this image's doing.
-            try:
-                failed |= self.call(_on_worker, replace(task, rows=[row]))
-            except KilledWorker:
+        stage, failed = task.phase[0], {}
+        for batch in self.map(
+            partial(_run_rows, replace(task, rows=[])),
+            task.rows,
+            title=f"the stage {stage.name}",
+            largest=SLOW_TASK_IMAGES if stage.slow else SHARD_SIZE,
+            smallest=1 if stage.slow else SHARD_SIZE,
+            one_process=stage.one_process,
+        ):
+            if batch.died:
+                (row,) = batch.items
                 place = row.sample.item.path or row.sample.item.id
-                failed[row.number] = f"{place} killed its worker in the stage {task.phase[0].name}"
-            advance(1)
+                failed[row.number] = f"{place} killed its worker in the stage {stage.name}"
+            failed |= batch.result or {}
+            advance(len(batch.items))
         return failed
 
     def _favourite(self) -> str | None:
@@ -108,7 +143,9 @@ class Runner:
             self._chosen = min(present, default=None)
         return self._chosen
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any, worker: str | None = None) -> Future:
+    def _submit(
+        self, function: Callable[..., Any], *arguments: Any, gpu: bool, worker: str | None = None
+    ) -> Future:
         # As bytes, or Dask would search the rows for futures, and its scheduler would unpickle them too.
         with uncollected():
             call = pickle.dumps((function, arguments))
@@ -120,19 +157,20 @@ class Runner:
                 key=f"lstmr-{uuid.uuid4().hex}",
                 workers=worker,
                 allow_other_workers=bool(worker),
+                resources=self._pool.gpu_resources() if gpu else None,
             )
         future.add_done_callback(lambda _: self._news.set())
         return future
 
     def _wait(self) -> None:
+        self._pool.size()
         self._news.wait(1)  # A second at most, so that workers which come and go are noticed.
         self._news.clear()
 
     def _result(self, future: Future) -> Any:
         while not future.done():
-            self._pool.size()
             self._wait()
         try:
             return future.result()
         except CancelledError:
-            raise LstmrError("The Dask scheduler has gone. Run again; what is finished is kept.") from None
+            raise LstmrError(SCHEDULER_GONE) from None

@@ -1,0 +1,74 @@
+"""`Runner.map` on real workers. The GPUs are only names: what is tested is who gets which work."""
+
+import os
+import signal
+
+import pytest
+
+from lstmr.pipeline.execution.cluster import default_workers, local_pool, remote_pool
+from lstmr.pipeline.execution.runner import Runner
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lstmr.pipeline.execution.cluster.usable_gpus", lambda: ["GPU-7"])
+        with local_pool(2, "cuda") as started:
+            yield started
+
+
+def test_batches_shrink_and_few_are_handed_out_ahead(pool):
+    class Counted(list):
+        furthest = 0
+
+        def __getitem__(self, part):
+            self.furthest = part.stop
+            return super().__getitem__(part)
+
+    items = Counted(range(200))
+    batches = Runner(pool).map(sum, items, title="sums", largest=10, smallest=3)
+    first = next(batches)
+    assert items.furthest == 40
+    done = sorted([first, *batches], key=lambda batch: batch.items)
+    assert [item for batch in done for item in batch.items] == list(range(200))
+    assert all(batch.result == sum(batch.items) for batch in done)
+    sizes = [len(batch.items) for batch in done]
+    assert sizes == sorted(sizes, reverse=True) and (sizes[0], sizes[-2]) == (10, 3)
+
+
+def test_gpu_work_goes_to_the_gpus_worker_and_other_work_to_all(pool):
+    def visible(batch):
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    def used(**where):
+        return {each.result for each in Runner(pool).map(visible, range(20), title="", largest=1, **where)}
+
+    assert used(gpu=True) == {"GPU-7"}
+    assert used() == {"GPU-7", ""}
+
+
+def test_gpus_do_not_take_cores_from_the_cpu_stages(monkeypatch):
+    monkeypatch.setattr("lstmr.pipeline.execution.cluster.usable_gpus", lambda: ["0"])
+    assert default_workers("cuda") == default_workers("cpu")
+    monkeypatch.setattr("lstmr.pipeline.execution.cluster.usable_gpus", lambda: list(map(str, range(999))))
+    assert default_workers("cuda") == 999
+
+
+def test_a_remote_pool_needs_no_work_folder_and_passes_errors_on(pool):
+    with remote_pool(pool.client.scheduler.address) as remote:
+        assert (remote.size(), remote.size(gpu=True)) == (2, 1)
+        with pytest.raises(TypeError):
+            list(Runner(remote).map(sum, ["a"], title="sums", largest=1))
+
+
+def test_a_death_is_narrowed_to_one_item_and_the_gpu_gets_its_worker_back(pool):
+    def deadly(batch):
+        if "b" in batch:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    done = list(Runner(pool).map(deadly, "ab", title="letters", largest=2, smallest=2, gpu=True))
+    assert [(each.items, each.result, each.died) for each in done] == [
+        (["a"], "GPU-7", False),
+        (["b"], None, True),
+    ]
