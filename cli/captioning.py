@@ -1,12 +1,15 @@
 """`caption`."""
 
+import json
+import signal
 import sys
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from lstmr.cli.common import device_option, echo, json_option, may_exist, print_json
+from lstmr.cli.common import device_option, echo, json_option, may_exist
+from lstmr.manifests.errors import counted
 
 
 def _existing(
@@ -20,6 +23,19 @@ def _existing(
 @click.command()
 @click.argument("run", type=click.Path(path_type=Path))
 @click.argument("images", nargs=-1, required=True, callback=_existing)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Append to this .jsonl or .csv file, and skip the images that it has.",
+)
+@click.option("--sidecar", is_flag=True, help="Write NAME.txt beside each image that has none.")
+@click.option(
+    "--workers", type=click.IntRange(min=1), help="Local worker processes; one per core by default."
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster that can see RUN and the images."
+)
 @click.option(
     "--ocr", multiple=True, metavar="ENGINE", help="Use this OCR, such as file:PATH, not the run's."
 )
@@ -35,6 +51,10 @@ def _existing(
 def caption(
     run: Path,
     images: tuple[str, ...],
+    output: Path | None,
+    sidecar: bool,
+    workers: int | None,
+    scheduler: str | None,
     ocr: tuple[str, ...],
     label: tuple[str, ...],
     plain: bool,
@@ -42,35 +62,44 @@ def caption(
     device: str,
     as_json: bool,
 ) -> None:
-    """Caption images, or folders, archives or URLs of them, with a trained run."""
-    import lstmr
-    from lstmr.pipeline.files import fitting_name, naming
+    """Caption images, or folders, archives or URLs of them, with a trained run or with `pretrained`."""
+    from lstmr.model.captioning.job import Outputs, caption_all
+    from lstmr.model.captioning.request import Request
+    from lstmr.model.captioning.results import Caption, as_row
 
-    errors: list[lstmr.InputError] = []
-    captioner = lstmr.Captioner.load(run, device=device, ocr=ocr)
-    captions = captioner(images, labels=label, as_scored=plain, on_error=errors.append)
-    if as_json:
-        print_json(
-            [{"image": c.image, "caption": c.caption, "words": list(map(asdict, c.words))} for c in captions]
-        )
-    else:
-        for each in captions:
-            echo(f"{each.image}: {each.caption}")
-            for word in (word for word in each.words if word.source == "ocr"):
-                corners = " ".join(f"{x:.0f},{y:.0f}" for x, y in word.quad or ())
-                echo(f"  copied {word.text}" + (f" from {corners}" if corners else ""))
-    if plot:
-        plot.mkdir(parents=True, exist_ok=True)
-        taken: set[str] = set()
-        for number, each in enumerate(captions):
-            stem = Path(str(each.image)).stem
-            stem = f"{stem}.{number}" if stem in taken else stem
-            taken.add(stem)
-            # A suffix of its own, so that plotting into the images' folder replaces none of them.
-            path = plot / f"{fitting_name(stem, len('.plot.png'))}.plot.png"
-            with naming(path):
-                each.plot().save(path)
-    for error in errors:
-        echo(f"Error: {error}", err=True)
-    if errors:
-        sys.exit(1 if captions else 2)
+    stored, listed = bool(output or sidecar), False
+
+    def report(outcome: Any) -> None:
+        nonlocal listed
+        if not isinstance(outcome, Caption):
+            echo(f"Error: {outcome}", err=True)
+        elif as_json:  # Row by row, as a large folder's would not fit in memory.
+            click.echo((", " if listed else "[") + json.dumps(as_row(outcome), allow_nan=False), nl=False)
+            listed = True
+        elif not stored:
+            _print_caption(outcome)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job scheduler's way to say Ctrl-C.
+    request = Request(str(run), device, ocr, label, plain)
+    outputs = Outputs(output, sidecar, plot, keep_order=as_json or not stored)
+    try:
+        tally = caption_all(request, images, outputs, report, workers, scheduler)
+    finally:
+        if listed:
+            click.echo("]")
+    if as_json and not listed:
+        click.echo("[]")
+    if stored:
+        places = " and ".join(filter(None, [output and f"to {output}", sidecar and "beside the images"]))
+        skipped = f" Skipped {counted(tally.skipped, 'image')} that had one." if tally.skipped else ""
+        failed = f" {counted(tally.failed, 'image')} failed; a rerun tries again." if tally.failed else ""
+        echo(f"Wrote {counted(tally.captioned, 'caption')} {places}.{skipped}{failed}", err=True)
+    if tally.failed:
+        sys.exit(1 if tally.captioned or tally.skipped else 2)
+
+
+def _print_caption(result: Any) -> None:
+    echo(f"{result.image}: {result.caption}")
+    for word in (word for word in result.words if word.source == "ocr"):
+        corners = " ".join(f"{x:.0f},{y:.0f}" for x, y in word.quad or ())
+        echo(f"  copied {word.text}" + (f" from {corners}" if corners else ""))

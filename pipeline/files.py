@@ -1,5 +1,6 @@
 """Writing files so that a kill leaves the old one or the new one, and hashing them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -55,6 +56,23 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             with suppress(OSError):
                 temporary.unlink()
+
+
+def create(path: Path, content: bytes) -> None:
+    """Write a new file, whole or not at all. Raises FileExistsError in place of replacing one."""
+    with naming(path):
+        temporary = temporary_path(path.parent)
+        try:
+            temporary.write_bytes(content)
+            _sync(temporary)
+            try:
+                os.link(temporary, path)
+            except OSError:  # A camera's card has no links.
+                if os.path.lexists(path):
+                    raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
+                temporary.rename(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Progress and time left on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 log = logging.getLogger(__name__)
-LINE_EVERY_SECONDS = 30
+FIRST_LINE_SECONDS, LINE_EVERY_SECONDS = 3, 30
 T = TypeVar("T")
 
 
@@ -18,24 +19,32 @@ def progress_bar(title: str, total: int, sum_up: bool = True) -> Iterator[Callab
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
+    # What is printed meanwhile passes through this console, and may be users' text.
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     bar = Progress(
-        *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal
+        *columns,
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),  # A pipe keeps what is meant for it.
+        speed_estimate_period=600,  # One batch can take longer than the default.
     )
     task = bar.add_task(title, total=total)
-    started = last_line = time.monotonic()
+    started = time.monotonic()
+    next_line = started + FIRST_LINE_SECONDS
     done = 0
 
     def advance(count: int) -> None:
-        nonlocal done, last_line
+        nonlocal done, next_line
         done += count
         bar.advance(task, count)
         now = time.monotonic()
-        if bar.disable and 0 < done < total and now - last_line > LINE_EVERY_SECONDS:
+        if bar.disable and 0 < done < total and now > next_line:
             left = timedelta(seconds=round((now - started) / done * (total - done)))
             log.info(f"{title}: {done}/{total}, {left} left")
-            last_line = now
+            next_line = now + LINE_EVERY_SECONDS
 
     bar.start()
     try:

@@ -1,7 +1,7 @@
 """Features of new images, from the same stages that made a run's shards."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,17 @@ from lstmr.pipeline.store.recipe import Recipe, differences
 from lstmr.pipeline.store.snapshot import Node
 
 log = logging.getLogger(__name__)
-OcrFiles = dict[str, dict[str, OcrRecord]]  # By source and image id.
 
 
 class Extractor:
-    def __init__(self, run: Path | None, wanted: Wanted, device: str, ocr: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        run: Path | None,
+        wanted: Wanted,
+        device: str,
+        ocr: Sequence[str] = (),
+        threads: int | None = None,
+    ) -> None:
         """Without a run, the default engines are used. `ocr` replaces the OCR engines."""
         choices = Choices(Engines.of(Manifest(), DEFAULT_VARIANT), Path.cwd())
         self.layout, trained = Layout(), {}
@@ -34,7 +40,7 @@ class Extractor:
             choices = Choices(Engines.parse(recipe.engines, run), recipe.base(run), vectors)
             self.layout, trained = recipe.layout, recipe.settings
         if ocr:  # Under names that no manifest can give, so that they are not compared with the run's.
-            choices.engines.ocr = {f"#{number}": _as_typed(text) for number, text in enumerate(ocr)}
+            choices.engines.ocr = {f"#{number}": as_typed(text) for number, text in enumerate(ocr)}
         phases = in_phases(build_stages(choices, wanted) + build_on_demand(wanted, choices.base))
         self._stages = [stage for phase in phases for stage in phase]
         for name, node in build_nodes(self._stages).items():
@@ -42,36 +48,23 @@ class Extractor:
         inputs = {name for stage in self._stages for name in stage.inputs}
         self.takes_labels = CLASS_NAMES in inputs and self.layout.objects_are_words
         files = choices.engines.ocr_files(choices.base)
-        self._files = {source: path for source, path in files.items() if FILE + source in inputs}
-        self._only_files = len(self._files) == len(choices.engines.ocr)
+        self.ocr_files = {source: path for source, path in files.items() if FILE + source in inputs}
+        self._only_files = len(self.ocr_files) == len(choices.engines.ocr)
         for phase in phases:
-            phase[0].load(device, CPU_COUNT)
+            phase[0].load(device, threads or CPU_COUNT)
 
-    def read_ocr_files(self, image_ids: Sequence[str]) -> OcrFiles:
-        files, errors = {}, []
-        for source, path in self._files.items():
-            try:
-                files[source] = read_ocr_source(path, image_ids)
-            except (InputError, FileNotFoundError) as error:
-                errors.append(error)
-        # One file per split is usual, so it is enough that one of them knows these images.
-        if errors and not files:
-            raise InputError(f"{errors[0]}\nThis run reads its OCR from a file. {_WAY_OUT}")
-        for reason in errors:
-            log.warning(f"An OCR source of this run is left out: {reason}")
-        return files
-
-    def sample(self, picture: Image, image_id: str, labels: Sequence[str], files: OcrFiles) -> Sample:
-        """`picture` is upright and RGB, as `open_image` gives it."""
-        records = {source: file[image_id] for source, file in files.items() if image_id in file}
+    def sample(
+        self, picture: Image, image_id: str, labels: Sequence[str], records: Mapping[str, OcrRecord]
+    ) -> Sample:
+        """`picture` is upright and RGB, as `open_image` gives it. `records` are from `read_ocr_files`."""
         if self._only_files and not records:
             raise InputError(
-                f"{image_id} has no record in {' or '.join(map(str, self._files.values()))}. {_WAY_OUT}"
+                f"{image_id} has no record in {' or '.join(map(str, self.ocr_files.values()))}. {_WAY_OUT}"
             )
         if error := next((record.error for record in records.values() if record.error), None):
             raise InputError(error)
         item = Item(Path(image_id).name, "", file=image_id, labels=tuple(labels))
-        return Sample(item, picture.size, records, image=picture)
+        return Sample(item, picture.size, dict(records), image=picture)
 
     def compute(self, samples: Sequence[Sample]) -> None:
         """Fill each sample's records with the wanted stages and those that they depend on."""
@@ -83,7 +76,24 @@ class Extractor:
 _WAY_OUT = "Name another with --ocr file:PATH, or an engine, such as --ocr rapidocr."
 
 
-def _as_typed(text: str) -> EngineSpec:
+def read_ocr_files(paths: Mapping[str, Path], image_ids: Sequence[str]) -> list[dict[str, OcrRecord]]:
+    """Each image's records, by source."""
+    files, errors = {}, []
+    for source, path in paths.items():
+        try:
+            files[source] = read_ocr_source(path, image_ids)
+        except (InputError, FileNotFoundError) as error:
+            errors.append(error)
+    # One file per split is usual, so it is enough that one of them knows these images.
+    if errors and not files:
+        raise InputError(f"{errors[0]}\nThis run reads its OCR from a file. {_WAY_OUT}")
+    for reason in errors:
+        log.warning(f"An OCR source of this run is left out: {reason}")
+    return [{source: file[each] for source, file in files.items() if each in file} for each in image_ids]
+
+
+def as_typed(text: str) -> EngineSpec:
+    """An engine from the command line, with its path made absolute."""
     spec = EngineSpec.parse(text, "--ocr")
     if spec.argument and (spec.engine == "file" or Path(spec.argument).exists()):
         spec.argument = str(Path(spec.argument).expanduser().resolve())

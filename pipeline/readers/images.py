@@ -1,5 +1,6 @@
 """Any picture that people really have, as upright RGB pixels."""
 
+import io
 import struct
 import warnings
 from collections.abc import Iterator
@@ -39,6 +40,28 @@ def open_image(path: Path | str, rotation: int = 0, offset: int | None = None) -
     with _explained(path), open_file(path, offset) as raw, _open(raw) as file:
         image = _decode(file, path)
     return image.rotate(rotation, expand=True) if _quarter_turns(rotation, path) else image
+
+
+def from_bytes(content: bytes, place: str) -> Image.Image:
+    """The same for the content of a file."""
+    with _explained(place), _open(io.BytesIO(content)) as file:
+        return _decode(file, place)
+
+
+def from_array(array: np.ndarray, place: str) -> Image.Image:
+    """The same for grey, RGB or RGBA pixels."""
+    if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
+        raise InputError(
+            f"{place}: an array must be (height, width) or (height, width, 1, 3 or 4), not {array.shape}."
+        )
+    if not array.size:
+        raise InputError(f"{place}: the image has no pixels.")
+    if array.dtype != np.uint8:
+        white = 65535 if array.dtype == np.uint16 else 255 if array.dtype.kind in "iu" else 1
+        if array.dtype.kind not in "biuf" or not 0 <= array.min() <= array.max() <= white * 1.001:
+            raise InputError(f"{place}: pixels of type {array.dtype} must be numbers from 0 to {white}.")
+        array = (array.astype(np.float32) * (255 / white)).round().astype(np.uint8)
+    return _decode(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array), place)
 
 
 def upright(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
 """Finding the images that a caption file names."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -118,7 +119,9 @@ class Locator:
                     for name, each in images.items()
                     if not own or split_named(each.split) in splits or ("/" in name and name in missing)
                 }
-                pairs = match_names(missing, allowed, source)
+                pairs = _match_paths(missing, allowed, tiers)
+                taken = set(pairs.values())
+                pairs |= match_names(missing - pairs.keys(), allowed.keys() - taken, source)
                 found.update((name, allowed[match]) for name, match in pairs.items())
                 missing -= pairs.keys()
                 if missing:
@@ -130,6 +133,17 @@ class Locator:
         return found, {
             name: foreign[key] for name in names - found.keys() if (key := loose_name(name)) in foreign
         }
+
+
+def _match_paths(names: set[str], images: dict[str, Listed], tiers: list[list[str]]) -> dict[str, str]:
+    """Names that start above the folder of images, as `caption` writes them: photos/2024/trip/1.jpg."""
+    if not (paths := [name for name in names if "/" in name and name not in images]):
+        return {}
+    roots = (root for roots in tiers for root in roots if not stores.is_url(root))
+    starts = ["", *(f"{parent}/".replace("//", "/") for root in roots for parent in Path(root).parents)]
+    by_path = {each.path: name for name, each in images.items() if name not in names}
+    places = ((name, start + re.sub(r"^(\.\./)+", "", name)) for name in paths for start in reversed(starts))
+    return {name: by_path[path] for name, path in places if path in by_path}
 
 
 def _name(item: Item) -> str:

@@ -7,7 +7,8 @@ from lstmr.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lstmr.manifests.errors import InputError, LstmrError
-    from lstmr.model.captioner import Caption, CaptionedWord, Captioner
+    from lstmr.model.captioning.captioner import Captioner
+    from lstmr.model.captioning.results import Caption, CaptionedWord
     from lstmr.pipeline.engines.base import ObjectEngine, OcrEngine
     from lstmr.pipeline.execution.prepare import prepare
     from lstmr.pipeline.features.geometry import relations
@@ -35,7 +36,8 @@ __all__ = [
 # Imported on first use, so that `lstmr --help` and the workers do not wait for torch.
 _MODULES = {
     "manifests.errors": ("InputError", "LstmrError"),
-    "model.captioner": ("Caption", "CaptionedWord", "Captioner"),
+    "model.captioning.captioner": ("Captioner",),
+    "model.captioning.results": ("Caption", "CaptionedWord"),
     "pipeline.prepared.shard_dataset": ("ShardDataset", "collate"),
     "pipeline.engines.base": ("ObjectEngine", "OcrEngine"),
     "pipeline.features.geometry": ("relations",),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.caption_files.drafts import as_captioned
 from lstmr.pipeline.readers.columns import Fields
 from lstmr.pipeline.readers.registry import Formats
 from lstmr.pipeline.readers.sources.stores import is_folder
@@ -25,7 +26,7 @@ def read_rows(path: str, fields: Fields) -> Rows:
         kind = "json" if is_json else "table"
     read = CAPTION_FORMATS.find(kind)
     assert read
-    return read(path, fields)
+    return ((place, as_captioned(row)) for place, row in read(path, fields))
 
 
 def numbered(rows: Any, path: str, noun: str = "row") -> Rows:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.images import inspect_image, open_image, upright
+from lstmr.pipeline.readers.images import from_array, inspect_image, open_image, upright
 
 SHADES = np.kron([[0, 60, 120], [180, 220, 255]], np.ones((16, 16))).astype(np.uint8)
 GREY = Image.fromarray(SHADES)
@@ -131,3 +131,18 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, read, side):
     path.write_bytes(data)
     with pytest.raises(InputError, match="limit of 120,000,000 pixels"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        np.full((2, 3), 51, np.uint8),
+        np.full((2, 3, 1), 51),
+        np.full((2, 3, 3), 0.2, np.float32),
+        np.full((2, 3, 3), 51 * 257, np.uint16),
+        np.full((2, 3, 4), (51, 51, 51, 255), np.uint8),
+        np.full((3, 2, 3), 51, np.uint8).transpose(1, 2, 0),
+    ],
+)
+def test_arrays_of_any_usual_type_give_the_same_pixels(pixels):
+    assert np.array_equal(from_array(pixels, "array"), np.full((2, 3, 3), 51))

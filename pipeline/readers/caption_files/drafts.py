@@ -1,0 +1,36 @@
+"""The rows that `caption -o` writes: text as cells that stay text in a spreadsheet, and the way back."""
+
+import re
+from typing import Any
+
+from lstmr.pipeline.readers.values import is_written_list
+
+COLUMNS = ["image", "caption", "confidence"]
+GUARD = "'"
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+|[ap]m)?|true|false", re.IGNORECASE)  # Dates and times too.
+
+
+def _needs_guard(text: str) -> bool:
+    text = text.lstrip(GUARD)
+    return bool(_FORMULA.match(text) or _NUMBER.fullmatch(text)) or is_written_list(text)
+
+
+def as_cell(text: str) -> str:
+    return GUARD + text if _needs_guard(text) else text
+
+
+def from_cell(cell: str) -> str:
+    return cell.removeprefix(GUARD) if _needs_guard(cell) else cell
+
+
+def as_captioned(row: dict[str, Any]) -> dict[str, Any]:
+    """One of those rows with its texts as they were before writing; any other row as it is."""
+    image, caption = row.get("image"), row.get("caption")
+    if not ("confidence" in row and isinstance(image, str) and isinstance(caption, str)):
+        return row
+    # In a list, a caption is not taken for a written list of captions.
+    if "words" in row:
+        return row | {"caption": [caption]}
+    text = from_cell(caption)
+    return row | {"image": from_cell(image), "caption": caption if text == caption else [text]}
