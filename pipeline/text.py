@@ -74,6 +74,20 @@ def without_units(word: str) -> str:
     return word[kept[0] : kept[-1] + 1] if kept else word
 
 
+def one_i(word: str) -> str:
+    """A normalised word with one i for the two of Turkish, whose capitals case folding confuses."""
+    return word.replace("ı", "i").replace("i\u0307", "i")
+
+
+@lru_cache(maxsize=1 << 16)
+def letters(text: str) -> str:
+    """Without case, accents and punctuation: "FULLER'S" gives "fullers"."""
+    folded = unicodedata.normalize("NFKD", one_i(normalise(text)))
+    return (
+        "".join(each for each in folded if each.isalnum() or (each > "\u036f" and is_letter(each))) or folded
+    )
+
+
 def split_words(words: list[Word]) -> list[Word]:
     """Split engines' output at spaces, bullets and middle dots. Each part gets its share of the box."""
     parts = []

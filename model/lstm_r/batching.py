@@ -10,7 +10,7 @@ from torch import Tensor
 from lstmr.model.lstm_r.examples import Answers, Example
 from lstmr.pipeline.features.vocabulary import START
 
-PACKED = [name for name in Example._fields if name not in ("spellings", "captions")]
+PACKED = [name for name in Example._fields if name not in ("spellings", "words", "captions", "names")]
 
 
 class FeatureBatch(NamedTuple):

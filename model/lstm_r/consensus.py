@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-from lstmr.model.metrics.cider import TfIdf, Vector, length_penalty, phrases
+from lstmr.model.metrics.cider import ORDERS, TfIdf, Vector, length_penalty, phrases
 from lstmr.model.writing import Emitted
 
 SPLICE_ROUNDS = 2
@@ -20,7 +20,8 @@ class Consensus:
         self.weights = TfIdf(frequencies, images + 2)  # Smoothed, so that no phrase weighs nothing.
         self.max_words = max_words
 
-    def choose(self, candidates: Iterable[Caption], samples: Sequence[Caption]) -> Caption:
+    def choose(self, candidates: Iterable[Caption], samples: Sequence[Caption]) -> tuple[Caption, float]:
+        """The best caption, and its mean similarity to the samples, from 0 to 1."""
         # Once lengths are set apart, CIDEr-D is linear in the references, so they are summed up front.
         support: dict[str, float] = {}
         for caption, count in Counter(samples).items():
@@ -46,7 +47,8 @@ class Consensus:
                 for caption in (*_splices(leader, other), *_splices(other, leader)):
                     if caption not in values and len(caption) <= self.max_words and not _repeats(caption):
                         values[caption] = value(caption)
-        return max(values, key=values.__getitem__)
+        chosen = max(values, key=values.__getitem__)
+        return chosen, min(values[chosen] / (len(samples) ** 2 * min(len(chosen), ORDERS)), 1.0)
 
     def _vectors(self, caption: Caption) -> list[Vector]:
         return self.weights.vectors([word.text for word in caption])

@@ -1,23 +1,30 @@
 """From scores to captions, for all images of a batch at once: greedily, or by drawing many."""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from lstmr.model.lstm_r.batching import FeatureBatch
+from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.network import IMPOSSIBLE, Network
-from lstmr.model.writing import DANGLING
 from lstmr.pipeline.features.vocabulary import END, START, UNK
+
+
+class Decoded(NamedTuple):
+    classes: list[int]
+    log_probability: float  # The mean over its steps.
 
 
 class Hypotheses:
     """`width` unfinished captions for each image, one per row."""
 
     def __init__(
-        self, network: Network, features: FeatureBatch, index: Mapping[str, int], width: int
+        self, network: Network, features: FeatureBatch, index: Mapping[str, int], grammar: Grammar, width: int
     ) -> None:
+        self.unrepeated, self.steps = grammar.unrepeated, grammar.steps(network.settings.max_words)
         self.network, self.settings, self.width = network, network.settings, width
         self.words = network.sizes.words
         self.memory = network.encode(features)
@@ -31,22 +38,28 @@ class Hypotheses:
         self.classes = torch.full_like(self.grid_index, START)[:, None]  # (rows, steps so far)
         self.spelt = self.classes  # The same, with one class for all that are spelt alike.
 
-        never, dangling = torch.zeros(2, self.words + features.slots.shape[1], dtype=torch.bool)
-        never[[UNK, START, self.words]] = True
-        dangling[[index[word] for word in DANGLING if word in index]] = True
-        self.never, self.dangling = never.to(device), dangling.to(device)
+        masks = torch.zeros(3, self.words + features.slots.shape[1], dtype=torch.bool)
+        masks[0, [UNK, START, self.words]] = True
+        for row, words in enumerate((grammar.dangling, grammar.doubled), 1):
+            masks[row, [index[word] for word in words if word in index]] = True
+        self.never, self.dangling, self.doubled = masks.to(device)
 
-    def finish(self, choose: Callable[[Tensor, int], Tensor]) -> list[list[int]]:
-        """Each row's classes, where `choose(scores, step)` picks the next one of every active row."""
-        captions = self.grid_index.new_full((len(self.grid_index), self.settings.max_words), END)
-        for step in range(self.settings.max_words):
+    def finish(self, choose: Callable[[Tensor, int], Tensor]) -> list[Decoded]:
+        """Each row's caption, where `choose(scores, step)` picks the next one of every active row."""
+        captions = self.grid_index.new_full((len(self.grid_index), self.steps), END)
+        logs = torch.full_like(captions, torch.nan, dtype=torch.float32)
+        for step in range(self.steps):
             scores, token_scores = self._next_scores()
-            self._advance(choose(scores, step), token_scores)
+            chosen = choose(scores, step)
+            own = scores.gather(1, chosen[:, None])[:, 0]
+            logs[self.grid_index, step] = F.logsigmoid(own) if self.settings.loss == "sigmoid" else own.log()
+            self._advance(chosen, token_scores)
             captions[self.grid_index, step] = self.classes[:, -1]
             self._drop_ended()
             if not len(self.grid_index):
                 break
-        return [[each for each in row if each != END] for row in captions.tolist()]
+        rows = zip(captions.tolist(), logs.nanmean(1).tolist(), strict=True)
+        return [Decoded([each for each in row if each != END], mean) for row, mean in rows]
 
     def _next_scores(self) -> tuple[Tensor, Tensor]:
         """The scores of all classes, and the tokens' own. A softmax gives the probabilities of spellings."""
@@ -72,11 +85,14 @@ class Hypotheses:
             forbidden[:, self.words + 1 :] = True
             forbidden.scatter_(1, torch.where(open_tokens, self.spellings, UNK), False)[:, UNK] = True
         if self.settings.tidy and length:
-            # No three words come twice, and no word twice running unless the picture repeats it.
-            again = (spelt[:, :-2] == spelt[:, -2:-1]) & (spelt[:, 1:-1] == spelt[:, -1:])
-            repeated = (open_tokens & (self.spellings == spelt[:, -1:])).any(1, keepdim=True)
-            stutter = torch.where(repeated, UNK, spelt[:, -1:])
-            forbidden.scatter_(1, torch.cat([torch.where(again, spelt[:, 2:], UNK), stutter], 1), True)
+            # No run of words comes twice, and no word twice running unless the picture repeats it.
+            if length >= self.unrepeated:
+                runs = spelt.unfold(1, self.unrepeated, 1)
+                again = (runs[..., :-1] == runs[:, -1:, 1:]).all(2)
+                forbidden.scatter_(1, torch.where(again, runs[..., -1], UNK), True)
+            last = spelt[:, -1:]
+            repeated = (open_tokens & (self.spellings == last)).any(1, keepdim=True)
+            forbidden.scatter_(1, torch.where(repeated | self.doubled[last], UNK, last), True)
             quoting = (self.classes[:, -2:] > self.words).all(1)
             forbidden[:, END] = self.dangling[spelt[:, -1]] & ~quoting
         # In a tiny vocabulary, these rules may leave nothing but END.
@@ -104,26 +120,33 @@ class Hypotheses:
                 setattr(self, name, getattr(self, name)[active])
 
 
-def greedy(network: Network, features: FeatureBatch, index: Mapping[str, int]) -> list[list[int]]:
-    return Hypotheses(network, features, index, 1).finish(lambda scores, _: scores.argmax(1))
+def greedy(
+    network: Network, features: FeatureBatch, index: Mapping[str, int], grammar: Grammar
+) -> list[Decoded]:
+    return Hypotheses(network, features, index, grammar, 1).finish(lambda scores, _: scores.argmax(1))
 
 
 def sample(
-    network: Network, features: FeatureBatch, index: Mapping[str, int], fair: int, likely: int
-) -> list[list[int]]:
+    network: Network,
+    features: FeatureBatch,
+    index: Mapping[str, int],
+    grammar: Grammar,
+    fair: int,
+    likely: int,
+) -> list[Decoded]:
     """For each image in turn, `fair` captions drawn by their probabilities, then `likely` at temperature 1/2.
 
     All images get the same random numbers, so a caption depends on neither the batch nor the call. At each
     step the numbers cover (0, 1) evenly, which gives steadier estimates than independent ones.
     """
-    hypotheses = Hypotheses(network, features, index, fair + likely)
-    generator, steps = torch.Generator().manual_seed(0), network.settings.max_words
+    hypotheses = Hypotheses(network, features, index, grammar, fair + likely)
+    generator, steps = torch.Generator().manual_seed(0), hypotheses.steps
     ranks = [torch.rand(steps, count, generator=generator).argsort(1) for count in (fair, likely)]
     draws = torch.cat([(rank + 0.5) / rank.shape[1] for rank in ranks], 1).to(hypotheses.grid_index.device)
 
     def choose(probabilities: Tensor, step: int) -> Tensor:
         place = hypotheses.grid_index[:, None] % hypotheses.width
-        bounds = probabilities.mul_(torch.where(place < fair, 1, probabilities)).cumsum(1)
+        bounds = torch.where(place < fair, 1, probabilities).mul_(probabilities).cumsum_(1)
         return torch.searchsorted(bounds, draws[step, place] * bounds[:, -1:])[:, 0].clamp(
             max=bounds.shape[1] - 1
         )

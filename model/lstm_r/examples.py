@@ -1,6 +1,7 @@
 """One image and its captions as the arrays that a run's settings call for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from lstmr.model.lstm_r import token_features as extra
 from lstmr.model.lstm_r.lexicon import COUNT_FEATURES, Lexicon, Mentions, spelling
 from lstmr.model.lstm_r.settings import Settings
+from lstmr.pipeline.features.captions import near_misses
 from lstmr.pipeline.features.vocabulary import END, UNK, target
 from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions
 
@@ -36,6 +38,13 @@ class Sizes(NamedTuple):
     objects_are_words: bool
 
 
+class Name(NamedTuple):
+    """A word that an image's captions take from its text."""
+
+    slots: tuple[int, ...]  # The tokens that spell it, and then their near misses.
+    misread: int | None  # Its id, if there are only near misses and so it is taught from the vocabulary.
+
+
 class Example(NamedTuple):
     """An image with m objects and n tokens. An absent feature has width 0."""
 
@@ -50,19 +59,21 @@ class Example(NamedTuple):
     word_ids: np.ndarray  # (n,) the vocabulary word that lends the token its embedding
     spellings: np.ndarray  # (n,) the lowest class that is spelt as the token is
     relations: np.ndarray  # (n * n, relations)
+    words: list[str]  # The tokens, normalised
     captions: list[Answers]
+    names: list[Name]  # Only if they are to be swapped
 
     @property
     def nbytes(self) -> int:
         arrays = sum(value.nbytes + 128 for value in self if isinstance(value, np.ndarray))
-        return arrays + 100 * sum(map(len, self.captions))
+        return arrays + 100 * sum(map(len, [*self.captions, self.words, self.names]))
 
 
 class ExampleBuilder:
     """Makes examples, in the same way for training and for captioning."""
 
-    def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon) -> None:
-        self.settings, self.lexicon = settings, lexicon
+    def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon, steps: int) -> None:
+        self.settings, self.lexicon, self.steps = settings, lexicon, steps
         self.paper_relations = settings.geometry and layout.boxes
         self.rich_geometry = self.paper_relations and settings.rich_geometry
         geometry = extra.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
@@ -104,6 +115,8 @@ class ExampleBuilder:
         if sizes.boxes and features.size:
             boxes[:] = np.nan_to_num(features.quads / features.size).transpose(0, 2, 1).reshape(count, 8)
         index = self.lexicon.vocabulary.index
+        if settings.near_misses:
+            captions = with_near_misses(captions, features.texts, index)
         return Example(
             *self._objects(features.objects),
             appearance=_present(features.appearance, count, sizes.appearance),
@@ -114,8 +127,23 @@ class ExampleBuilder:
             word_ids=word_ids,
             spellings=np.array([index.get(word, sizes.words + 1 + words.index(word)) for word in words], int),
             relations=np.concatenate(pair_parts, axis=-1).reshape(count * count, sizes.relations),
+            words=words,
             captions=[self._answers(caption, features) for caption in captions],
+            names=self._names(captions, features.texts) if settings.swap else [],
         )
+
+    def _names(self, captions: Sequence[list[CaptionWord]], texts: Sequence[str]) -> list[Name]:
+        matches = {word.word: word.ocr_matches for caption in captions for word in caption}
+        taken, names = set(chain(*matches.values())), []
+        for word, slots in matches.items():
+            if self.lexicon.is_name(word):
+                near = near_misses(word, texts, taken) if self.settings.near_misses else ()
+                taken.update(near)
+                if slots or near:
+                    names.append(
+                        Name(slots + near, None if slots else self.lexicon.vocabulary.index.get(word))
+                    )
+        return names
 
     def _objects(self, regions: Regions | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if regions is None or not self.sizes.objects or not len(regions.features):
@@ -130,7 +158,7 @@ class ExampleBuilder:
         settings, vocabulary, ocr_unknown = self.settings, self.lexicon.vocabulary, self.sizes.words
         answers: Answers = []
         copied: list[int] = []
-        for word in caption[: settings.max_words]:
+        for word in caption[: self.steps]:
             word_id, slots, _ = target(word, vocabulary)
             if settings.copy_once:
                 slots = tuple(slot for slot in slots if slot not in copied)
@@ -144,7 +172,22 @@ class ExampleBuilder:
             copied += slots[:1]
             answers.append(tuple(classes) or (ocr_unknown,))
         # A truncated caption must not teach that it ends there.
-        return answers if len(caption) > settings.max_words else [*answers, (END,)]
+        return answers if len(caption) > self.steps else [*answers, (END,)]
+
+
+def with_near_misses(
+    captions: Sequence[list[CaptionWord]], texts: Sequence[str], vocabulary: Collection[str]
+) -> list[list[CaptionWord]]:
+    """A word that can be neither copied nor spelt from the vocabulary is copied from its misreading."""
+    words = dict.fromkeys(chain(*captions))
+    taken = {slot for word in words for slot in word.ocr_matches}
+    missing = dict.fromkeys(
+        word.word for word in words if not word.ocr_matches and word.word not in vocabulary
+    )
+    found = {
+        word: CaptionWord(word, "ocr", near) for word in missing if (near := near_misses(word, texts, taken))
+    }
+    return [[found.get(word.word, word) for word in caption] for caption in captions]
 
 
 def _present(array: np.ndarray | None, count: int, width: int) -> np.ndarray:

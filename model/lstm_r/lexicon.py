@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from lstmr.pipeline.records import CaptionWord
 from lstmr.pipeline.text import normalise
 
 COUNT_FEATURES = 8
+NAME_SHARE = 0.25
 IMAGES_PER_THRESHOLD = 100  # A tiny data set cannot afford to drop its rare words.
 MOST_PHRASE_IMAGES = 20_000  # Bounds the memory; more would hardly change the weights.
 
@@ -70,6 +71,31 @@ class Lexicon:
         words = build_vocabulary(list(once_per_image), threshold).words
         return cls(list(words), sorted(labels), threshold, dict(said), dict(read), copied)
 
+    def updated(self, later: "Lexicon") -> "Lexicon":
+        """With the later one's new words at the end, so that ids stay.
+
+        Counts are not added, since the images may be the same ones again: the larger count holds.
+        """
+
+        def larger(name: str) -> dict[str, Any]:
+            own, other = getattr(self, name), getattr(later, name)
+            return own | {key: max(count, own.get(key, 0)) for key, count in other.items()}
+
+        return Lexicon(
+            list(dict.fromkeys(self.words + later.words)),
+            list(dict.fromkeys(self.labels + later.labels)),
+            min(self.threshold, later.threshold),
+            *map(larger, ("said", "read", "copied", "phrases")),
+            max(self.phrase_images, later.phrase_images),
+        )
+
+    def is_name(self, word: str) -> bool:
+        """Whether captions have the word mainly because the picture does."""
+        return (
+            self.copied.get(word, 0) >= NAME_SHARE * self.said.get(word, 0)
+            or word not in self.vocabulary.index
+        )
+
     def count_phrases(self, images: Iterable[Sequence[list[CaptionWord]]]) -> None:
         counted = [[[w.word for w in each] for each in own] for own in islice(images, MOST_PHRASE_IMAGES)]
         self.phrases, self.phrase_images = document_frequencies(counted), len(counted)
@@ -85,10 +111,16 @@ class Lexicon:
             read = max(self.read.get(token, 0) - (token in own.tokens), 0)
             copied = max(self.copied.get(token, 0.0) - own.said.get(token, 0.0), 0.0)
             ids.append(self.vocabulary.index.get(token, UNK) if said > self.threshold else UNK)
-            rate = (copied + 0.2) / (read + 1)
-            counts = np.log1p((said, read, copied)) / 3
-            rows.append((*counts, said > 0, read > 0, 2 * rate, rate > 0.3, rate < 0.1))
+            rows.append(_count_features(said, read, copied))
         return np.array(ids, np.int64), np.array(rows, np.float32).reshape(-1, COUNT_FEATURES)
+
+
+def _count_features(said: int, read: int, copied: float) -> tuple[float, ...]:
+    rate, counts = (copied + 0.2) / (read + 1), np.log1p((said, read, copied)) / 3
+    return (*counts, said > 0, read > 0, 2 * rate, rate > 0.3, rate < 0.1)
+
+
+UNSEEN_COUNTS = _count_features(0, 0, 0)
 
 
 def build_vocabulary(captions: Sequence[list[CaptionWord]], threshold: int) -> Vocabulary:

@@ -34,8 +34,12 @@ class Settings(TrainingSettings):
     token_order: bool = False
     lexicon: bool = False
     readout: bool = False
+    near_misses: bool = False
+    swap: Annotated[float, Field(ge=0, le=1)] = 0.0
+    written_form: bool = False
     tidy: bool = False
     consensus: Annotated[int, Field(ge=0, le=4096)] = 0
+    fluent: bool = False
 
     @model_validator(mode="after")
     def _check_loss(self) -> Self:

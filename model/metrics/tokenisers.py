@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from lstmr.model.metrics import treebank
-from lstmr.pipeline.text import UNSPACED, is_letter, normalise, segments
+from lstmr.pipeline.text import UNSPACED, is_letter, normalise, one_i, segments
 
 # These are about 40% of the words in English captions. Other languages share a few, such as "a" and "in".
 _ENGLISH_WORDS = "a an the and of in on at to for with that is are it its has says from by"
@@ -16,7 +16,6 @@ ENGLISH_SHARE = 0.18
 MOST_EXAMINED = 5000  # Captions.
 
 _NUMBER_OR_CHARACTER = re.compile(r"\d+(?:[.,:]\d+)+|.", re.DOTALL)
-_ONE_I = str.maketrans({"ı": "i", "\u0307": None})  # Turkish: case folding keeps no I apart from İ.
 
 
 class Tokeniser(NamedTuple):
@@ -31,7 +30,7 @@ def split_any_script(text: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _split(chunk: str) -> tuple[str, ...]:
-    parts = _NUMBER_OR_CHARACTER.findall(normalise(chunk).translate(_ONE_I))
+    parts = _NUMBER_OR_CHARACTER.findall(one_i(normalise(chunk)))
     spaced = "".join(part if is_letter(part[0]) else " " for part in parts)
     return tuple(word[start:end] for word in spaced.split() for start, end in segments(word))
 

@@ -2,10 +2,8 @@
 
 import difflib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -13,7 +11,7 @@ from lstmr.model.writing import DANGLING, Emitted
 from lstmr.pipeline.features.captions import PAPER_RULES, POSSESSIVE, caption_spans
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
-from lstmr.pipeline.text import UNSPACED, normalise
+from lstmr.pipeline.text import UNSPACED, letters
 
 MOST_REFERENCES, MOST_CHARACTERS = 10, 600
 
@@ -136,13 +134,6 @@ def _cuts(caption: str, texts: Sequence[str]) -> list[int]:
             joins = single and open_ended and cuts[-1] == start
             cuts, open_ended = [*cuts[:-1], end] if joins else [*cuts, start, end], single
     return cuts
-
-
-@lru_cache(maxsize=1 << 16)
-def letters(text: str) -> str:
-    """Without case, accents and punctuation: "FULLER'S" gives "fullers"."""
-    folded = unicodedata.normalize("NFKD", normalise(text))
-    return "".join(each for each in folded if each.isalnum() or each > "\u036f") or folded
 
 
 def _similar(key: str, texts: Sequence[str], taken: set[int]) -> tuple[int, ...]:

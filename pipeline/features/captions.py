@@ -2,15 +2,19 @@
 
 import random
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
 from lstmr.pipeline.records import CaptionWord
-from lstmr.pipeline.text import UNSPACED, WORD, is_letter, normalise, segments, without_units
+from lstmr.pipeline.text import UNSPACED, WORD, is_letter, letters, normalise, one_i, segments, without_units
 
 POSSESSIVE = "'s"  # A word of its own, as it is for the scorer.
+LONGEST_WORD, LONGEST_AFFIX = 60, 3
+NEAR = 0.75  # The share of their letters that a word and its misreading have in common.
 
 _APOSTROPHES = "'‘’ʼ′´`＇"
 _JOIN_LETTERS = _APOSTROPHES + "-‐‑&.@_\xad\u200c\u200d"  # coca-cola, at&t, example.com
@@ -25,11 +29,12 @@ Matches = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class CaptionRules:
-    """The two caption rows of the paper's Table 3, and one rule beyond it."""
+    """The two caption rows of the paper's Table 3, and two rules beyond it."""
 
     clean: bool = True  # Drop symbols that the image's OCR lacks.
     word_encoding: bool = True  # If off, a word that could be copied gets its type at random.
     any_script: bool = False  # Cut scripts without spaces into characters, and find tokens inside them.
+    affixes: bool = False  # Find a token that has something attached: d'Orange, Nike-Schuh, 서울에.
 
 
 PAPER_RULES = CaptionRules()
@@ -65,19 +70,40 @@ def encode_captions(
     captions: Sequence[str], tokens: Sequence[str], rules: CaptionRules = PAPER_RULES
 ) -> list[list[CaptionWord]]:
     """Each caption's cleaned words, with their types and the OCR tokens that spell them."""
-    matches = _index(tokens)
+    matches = _index(tokens, rules)
     return [[span.word for span in _encode(caption, *matches, rules)] for caption in captions]
 
 
 def caption_spans(caption: str, tokens: Sequence[str], rules: CaptionRules = ANY_SCRIPT) -> list[Span]:
     """The words of `encode_captions`, each with its place in the caption as it was written."""
-    return list(_encode(caption, *_index(tokens), rules))
+    return list(_encode(caption, *_index(tokens, rules), rules))
 
 
-def _index(tokens: Sequence[str]) -> tuple[Matches, Matches]:
+def near_misses(word: str, tokens: Sequence[str], taken: Collection[int]) -> tuple[int, ...]:
+    """The tokens that may be misreadings of a word, the closest first. Those in `taken` are other words."""
+    key, found = letters(word), []
+    matcher = SequenceMatcher(None, "", key, autojunk=False)
+    for slot, text in enumerate(map(letters, tokens)):
+        if slot in taken or max(len(key), len(text)) > LONGEST_WORD:
+            continue
+        matcher.set_seq1(text)
+        # Short words and numbers that differ by one character are different words.
+        least = NEAR if len(key) > 3 and not any(map(str.isdigit, key)) else 1
+        if all(ratio() >= least for ratio in (matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio)):
+            found.append((-matcher.ratio(), slot))
+    return tuple(slot for _, slot in sorted(found))
+
+
+def _index(tokens: Sequence[str], rules: CaptionRules) -> tuple[Matches, Matches]:
     words = list(map(normalise, tokens))
     exact = _slots(words)
+    if rules.any_script:
+        return exact, _slots(map(_key, tokens))
     return exact, exact if "".join(words).isalnum() else _slots(map(without_units, words))
+
+
+def _key(text: str) -> str:
+    return one_i(without_units(normalise(text)))
 
 
 def _slots(words: Iterable[str]) -> Matches:
@@ -91,17 +117,17 @@ def _encode(caption: str, exact: Matches, bare: Matches, rules: CaptionRules) ->
     # In a caption of nothing but capitals, a capital says nothing about a word.
     trust_capitals = rules.word_encoding and not caption.isupper()
     coin = None if rules.word_encoding else random.Random(caption.encode(errors="replace"))
-    starts_sentence = True
+    starts_sentence, key = True, one_i if rules.any_script else str
     for offset, text, whole_chunk in _chunks(caption, bare, rules):
         readings, pieces, ends_sentence = _read(text)
         for whole, reading in readings:
-            if whole.bare in bare:
+            if key(whole.bare) in bare:
                 pieces = reading
                 break
         for start, end, word, bare_word, capitalised, symbol in pieces:
             if word not in exact:
                 word = bare_word if rules.clean else word
-            matches = exact.get(word) or bare.get(bare_word, ())
+            matches = exact.get(word) or bare.get(key(bare_word), ())
             # A comma or full stop that hangs on a word is the writer's, not the picture's.
             if symbol and (len(pieces) > 1 or not whole_chunk):
                 matches = ()
@@ -118,26 +144,47 @@ def _chunks(caption: str, tokens: Matches, rules: CaptionRules) -> Iterator[tupl
     """The texts that are read one by one: where each starts, and whether it stands between spaces."""
     for chunk in WORD.finditer(caption):
         text = chunk[0]
-        if not rules.any_script or text.isascii():
-            yield chunk.start(), text, True
-            continue
-        for start, end in _around_tokens(text, tokens):
-            yield chunk.start() + start, text[start:end], end - start == len(text)
+        parts = [(0, len(text))]
+        if rules.any_script and not text.isascii() and UNSPACED.search(text):
+            parts = list(_around_tokens(text, tokens))
+        elif rules.affixes and (cut := _affix_boundary(text, tokens)):
+            parts = [(0, cut), (cut, len(text))]
+        for start, end in parts:
+            yield chunk.start() + start, text[start:end], len(parts) == 1
+
+
+def _affix_boundary(text: str, tokens: Matches) -> int | None:
+    """Where a word that is no token parts into one that is, and a rest."""
+
+    def is_token(part: str, shortest: int) -> bool:
+        return len(word := _key(part)) >= shortest and word in tokens
+
+    if (text.isascii() and text.isalnum()) or len(text) > LONGEST_WORD or is_token(text, 1):
+        return None
+    for cut in range(1, len(text)):
+        head, tail = text[:cut], text[cut:]
+        kinds = unicodedata.category(head[-1]), unicodedata.category(tail[0])
+        if tail[0] in _APOSTROPHES + "-" and is_letter(head[-1]) and is_letter(tail[1:2] or " "):
+            possessive = tail[0] != "-" and normalise(tail) == "s"
+            if not possessive and is_token(head, 3) != is_token(tail, 3):
+                return cut
+        elif "Lo" in kinds and kinds[0][0] in "LM" and kinds[1][0] == "L":  # A script without capitals.
+            for name, affix in ((head, tail), (tail, head)):
+                if is_token(name, 2) and len(normalise(affix)) <= min(LONGEST_AFFIX, len(name)):
+                    return cut
+    return None
 
 
 def _around_tokens(text: str, tokens: Matches) -> Iterator[tuple[int, int]]:
     """The text's segments, but in one piece where several spell a token. The longest token wins."""
     parts = segments(text)
-    if len(parts) == 1:
-        yield parts[0]
-        return
     longest = max((len(token) for token in tokens if UNSPACED.search(token)), default=1)
     done = 0
     for at, (start, end) in enumerate(parts):
         if start >= done:
             reach = longest if any(map(is_letter, text[start:end])) else 1
             ends = (later for _, later in parts[at + 1 : at + reach])
-            done = max((e for e in ends if without_units(normalise(text[start:e])) in tokens), default=end)
+            done = max((e for e in ends if _key(text[start:e]) in tokens), default=end)
             yield start, done
 
 

@@ -52,4 +52,4 @@ def join(run, images, captions):
 
 @torch.inference_mode()
 def decode(run, images):
-    return list(run.family.decode_words(run.network.eval(), images, greedy=False))
+    return [words for words, _ in run.family.decode_words(run.network.eval(), images, greedy=False)]

@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ import torch
 from lstmr.model.lstm_r.batching import collate_features, collate_targets
 from lstmr.model.lstm_r.consensus import Consensus
 from lstmr.model.lstm_r.decoding import greedy, sample
+from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.lstm_r.plus import softmax_loss
 from lstmr.model.metrics.cider import CiderD
@@ -31,9 +33,33 @@ def favour(run, **biases):
 
 
 @pytest.mark.parametrize("preset", ["paper", "plus"])
-def test_a_batch_gives_each_image_the_caption_it_gets_alone(preset):
-    run = untrained(preset)
-    assert decode(run, IMAGES) == [decode(run, [image])[0] for image in IMAGES]
+@torch.inference_mode()
+def test_each_image_gets_the_caption_and_confidence_that_it_gets_alone_in_any_thread(preset):
+    run, random_state = untrained(preset, "max_words=8"), torch.get_rng_state()
+
+    def decoded(*images, greedy=False):
+        with torch.inference_mode():
+            return list(run.family.decode_words(run.network.eval(), images, greedy))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert decoded(*IMAGES) == [alone for (alone,) in pool.map(decoded, IMAGES)]
+    assert [words for words, _ in decoded(*IMAGES, greedy=True)] == [
+        decoded(each, greedy=True)[0][0] for each in IMAGES
+    ]
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+@torch.inference_mode()
+def test_confidence_grows_as_the_network_makes_up_its_mind(preset):
+    run, confidences = untrained(preset, "max_words=1"), []
+    for bias in (0, 30):
+        favour(run, sign=bias)
+        confidences += [
+            confidence for _, confidence in run.family.decode_words(run.network, IMAGES[:1], False)
+        ]
+    assert 0 < confidences[0] < 0.9
+    assert confidences[1] == pytest.approx(1)
 
 
 def test_greedy_decoding_follows_the_scores_of_teacher_forcing():
@@ -41,7 +67,7 @@ def test_greedy_decoding_follows_the_scores_of_teacher_forcing():
     run.network.word_scores.bias.data += 1.5
     images, words = joined(run, IMAGES[2:]), run.family.sizes.words
     with torch.no_grad():
-        (classes,) = greedy(run.network, images, run.family.lexicon.vocabulary.index)
+        ((classes, _),) = greedy(run.network, images, run.family.lexicon.vocabulary.index, Grammar())
         scores = run.network(images, collate_targets([[[(each,) for each in classes]]], images, words, False))
     scores[:, [UNK, START, words]] = scores[0, END] = -torch.inf
     assert max(classes) > words
@@ -99,7 +125,7 @@ def test_samples_follow_the_probabilities():
     def bare(caption):
         return [each for each in caption if each != END]
 
-    drawn = sample(run.network, images, index, 2000, 2000)
+    drawn = [row.classes for row in sample(run.network, images, index, Grammar(), 2000, 2000)]
     fair, likely = drawn[:2000], drawn[2000:]
     assert [fair.count(bare(caption)) / 2000 for caption in every] == pytest.approx(chances, abs=0.03)
     best = bare(every[chances.index(max(chances))])
@@ -124,16 +150,16 @@ def test_consensus_picks_what_cider_d_would():
     cider = CiderD({"0": samples, **others})
     consensus = Consensus(lexicon.phrases, lexicon.phrase_images, 20)
     for pair in itertools.combinations(["a dog sleeps", "red can of cola", "one table", "cola"], 2):
-        chosen = consensus.choose(map(said, pair), list(map(said, samples)))
+        chosen, _ = consensus.choose(map(said, pair), list(map(said, samples)))
         assert plain(chosen) == max(pair, key=lambda text: cider.score("0", text))
 
 
 def test_consensus_splices_candidates_but_copies_no_token_twice():
     consensus, samples = Consensus({}, 10, 20), [said("cola can on a shelf of cola")]
     start, end = said("cola can on a table"), said("dog on a shelf of cola")
-    assert consensus.choose([start, end], samples) == samples[0]
+    assert consensus.choose([start, end], samples)[0] == samples[0]
     start, end = (Emitted("cola", 0), *start[1:]), (*end[:-1], Emitted("cola", 0))
-    assert consensus.choose([start, end], samples) in (start, end)
+    assert consensus.choose([start, end], samples)[0] in (start, end)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,153 @@
+import json
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lstmr.model.lstm_r.examples import with_near_misses
+from lstmr.model.lstm_r.grammar import Grammar
+from lstmr.model.lstm_r.written_form import Written, WrittenForm
+from lstmr.model.writing import Emitted
+from lstmr.pipeline.features.captions import CaptionRules, caption_spans
+
+RULES = CaptionRules(any_script=True, affixes=True)
+LATIN, CHINESE, THAI = "bdfgklmnprstvaeiou", "春风海山天地明月花草红金", "กขคงจชดตนบ"
+
+
+def as_written(caption, texts, vocabulary=None):
+    spans = caption_spans(caption, texts, RULES)
+    if vocabulary is not None:
+        (words,) = with_near_misses([[span.word for span in spans]], texts, vocabulary)
+        spans = [span._replace(word=word) for span, word in zip(spans, words, strict=True)]
+    return Written.of(caption, spans, texts)
+
+
+def learn(pairs):
+    counts = Counter(word.text for pair in pairs for word in as_written(*pair).words)
+    vocabulary = {word for word, count in counts.items() if count > 3}
+    return WrittenForm.learn([as_written(*pair, vocabulary) for pair in pairs], vocabulary)
+
+
+def rewritten(form, caption, texts):
+    """From the bare words, as the network gives them."""
+    return form.write(as_written(caption, texts, form.usual).words, texts)[1]
+
+
+def signs(patterns, alphabet, on_sign, in_caption, count, seed, most_words=3):
+    chance = random.Random(seed)
+    for _ in range(count):
+        names = ["".join(chance.choices(alphabet, k=6)) for _ in range(chance.randint(1, most_words))]
+        texts = [on_sign(name) for name in names]
+        quoted = in_caption(("" if alphabet in (CHINESE, THAI) else " ").join(texts))
+        yield chance.choice(patterns.split("|")).format(quoted), texts
+
+
+def any_case(name):
+    return (str.upper, str.lower, str.title)[ord(name[0]) % 3](name)
+
+
+def turkish_upper(name):
+    return name.replace("i", "İ").upper()
+
+
+def turkish_title(text):
+    return " ".join(word[0] + word[1:].replace("I", "ı").replace("İ", "i").lower() for word in text.split())
+
+
+@pytest.mark.parametrize(
+    ("patterns", "alphabet", "on_sign", "in_caption"),
+    [
+        ("Ein großes Schild, auf dem „{}“ steht, hängt an der Straße.", LATIN, str.upper, str.title),
+        ("McDonald's sells {} on TV, for $3.99!", LATIN, any_case, str),
+        ("门口有一块写着“{}”的招牌。", CHINESE, str, str),
+        ("门口有一块写着 {} 的招牌，很大。", LATIN, str.upper, str),
+        ("Sur l’affiche\xa0: «\u202f{}\u202f», c’est écrit\u202f!", LATIN, str.upper, str.capitalize),
+        ("Une bouteille d'{}.|Ein {}-Plakat (50 %)", LATIN, str.upper, str.title),
+        ("「{}」と書かれた看板が、ここにあります。", CHINESE, str, str),
+        ("ป้ายน้ำเงินที่เขียนว่า{} อยู่หน้าร้าน", THAI, str, str),
+        ("لافتة مكتوب عليها «{}»، أليس كذلك؟|متجر و{}.", "بتثجحخدسشص", str, str),
+        ("{}라고 적힌 간판.", "가나다마바사아자", str, str),
+        ("İki kırmızı tabela {}'ın önünde.", "ıiklmnra", turkish_upper, turkish_title),
+        ("Η πινακίδα της οδού γράφει {}.", "αβγδεκλμσ", str.upper, str.lower),
+        ("a sign that says {}", LATIN, any_case, str.lower),
+        ("{} on an iPhone|iPhone with '{}' & more…", LATIN, any_case, str),
+        ("A SIGN FOR {}.", LATIN, any_case, str.upper),
+        ('¿Dice {}?|Es de Nueva York. La nueva dice "{}".', LATIN, str.lower, str.title),
+        ('He says "{}."|A shop called {}, by the U.S. flag', LATIN, str.upper, str.title),
+    ],
+)
+def test_new_names_are_written_as_the_captions_write_theirs(patterns, alphabet, on_sign, in_caption):
+    form = learn(list(signs(patterns, alphabet, on_sign, in_caption, 40, seed=0)))
+    form = WrittenForm(**json.loads(json.dumps(vars(form))))
+    for caption, texts in signs(patterns, alphabet, on_sign, in_caption, 20, seed=1):
+        assert rewritten(form, caption, texts) == caption
+
+
+def test_a_longer_name_than_any_in_training_stays_inside_the_quotation():
+    form = learn(list(signs("Da steht „{}“.", LATIN, str.upper, str.title, 20, 0, most_words=1)))
+    assert rewritten(form, "Da steht „Neue Welt“.", ["WELT", "NEUE"]) == "Da steht „Neue Welt“."
+
+
+def test_the_majority_wins_and_no_quotation_stays_open():
+    patterns = 'A sign says "{}" on it.|A sign says "{}" on it.|a sign says {} on it'
+    form = learn([*signs(patterns, LATIN, str.upper, str, 60, 0), ('A sign says "GO on it.', ["GO"])])
+    assert rewritten(form, "a sign says go on it", ["GO"]) == 'A sign says "GO" on it.'
+    assert rewritten(form, "a sign says go", ["GO"]).count('"') in (0, 2)
+
+
+def test_a_word_of_the_sentence_is_no_quotation_because_a_sign_has_it_too():
+    form = learn(list(signs('Now the sign says "{}".', LATIN, str.upper, str, 20, 0)))
+    assert rewritten(form, "now the sign says go", ["THE", "GO"]) == 'Now the sign says "GO".'
+
+
+def test_known_names_keep_their_own_case_and_a_price_its_sign():
+    prices = [
+        (f"A {name} for ${n}.50", [name.upper(), f"{'$' * (n % 2)}{n}.50"])
+        for n in range(20)
+        for name in ("BMW", "iPad")
+    ]
+    form = learn(prices)
+    assert rewritten(form, "a ipad for 77.10", ["IPAD", "77.10"]) == "A iPad for $77.10"
+    assert rewritten(form, "a bmw for $77.10", ["bmw", "$77.10"]) == "A BMW for $77.10"
+
+
+texts = st.text("abAİ1é東ำ'’s.,-&$“( \n\u0301\xad", min_size=1, max_size=20)
+
+
+@given(
+    st.lists(texts, max_size=6),
+    st.lists(texts.map(lambda text: "".join(text.split())).filter(bool), max_size=3),
+)
+def test_any_captions_give_a_form_that_writes_every_word(captions, tokens):
+    captions = [each for each in captions if caption_spans(each, tokens, RULES)]
+    form = learn([(each, tokens) for each in captions * 4])
+    for caption in [*captions, "never seen"]:
+        words = as_written(caption, tokens).words
+        spelt, text = form.write(words, tokens)
+        assert len(spelt) == len(words)
+        assert all(each and each in text for each in spelt)
+
+
+def grammar_of(*captions, earlier=None):
+    return Grammar.learn([as_written(each, ["Der"]).words for each in captions * 10], earlier)
+
+
+def test_endings_and_repeats_are_learnt():
+    german = grammar_of("ein Mann mit Hut", "ein Hut mit Mann", "mit Der")
+    assert (german.dangling, german.doubled, german.unrepeated, german.steps(20)) == (
+        ["ein", "mit"],
+        [],
+        3,
+        20,
+    )
+    chinese = grammar_of("妈妈的白色的狗和白色的猫")
+    assert (chinese.doubled, chinese.unrepeated, chinese.steps(20)) == (["妈"], 4, 80)
+    assert grammar_of("kommst du mit", earlier=german).dangling == ["du", "ein", "kommst"]
+
+
+def test_later_captions_decide_and_earlier_words_keep_their_form():
+    earlier = learn([("Eine Straße.", [])] * 5)
+    form = earlier.updated(learn([("Eine Brücke!", [])] * 5))
+    assert form.write([Emitted("strasse"), Emitted("brücke")], [])[1] == "Straße Brücke!"
