@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -31,6 +31,10 @@ class TrainingSettings(Strict):
     keep: Literal["best", "last"] = "best"
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
     checkpoint_seconds: NonNegativeInt = 300
+
+    def for_device(self, device: str) -> Self:
+        """With what depends on the hardware decided, so that a run records it and keeps to it."""
+        return self
 
 
 def preset_names() -> list[str]:

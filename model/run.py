@@ -19,6 +19,7 @@ from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.manifests.settings import TrainingSettings, preset_names
 from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
 from lstmr.model.writing import Sentence
+from lstmr.pipeline.engines import precision
 from lstmr.pipeline.engines.registry import resolve_device
 from lstmr.pipeline.files import hash_value, replacing
 from lstmr.pipeline.records import Layout
@@ -48,9 +49,9 @@ class Run:
 
     @property
     def identity(self) -> str:
-        """The same for any copy of these weights and settings."""
-        settings = self.family.settings.model_dump(exclude=set(TrainingSettings.model_fields))
-        return hash_value([settings, self.stages, _checksum(learnt_state(self.network))])[:12]
+        """The same for any copy of these weights and settings, on any hardware."""
+        settings = self.family.settings.model_dump(exclude={"precision", *TrainingSettings.model_fields})
+        return hash_value([settings, _checksum(learnt_state(self.network))])[:12]
 
     @classmethod
     def load(cls, source: Path | str, device: str = "auto") -> "Run":
@@ -59,7 +60,7 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             if is_pretrained(source):
                 preset, _, model = str(source).partition(":")
-                settings = load_settings(preset, [f"model={model}"] if model else [])
+                settings = load_settings(preset, [f"model={model}"] if model else []).for_device(place.type)
                 family = find_family(family_of(preset)).load(settings, Layout(), None)
                 description: dict[str, Any] = {"preset": preset, "variant": DEFAULT_VARIANT, "held_out": []}
                 return cls(None, description, family, place)
@@ -83,8 +84,7 @@ class Run:
         return run
 
     def autocast(self) -> torch.autocast:
-        on_gpu = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=on_gpu)
+        return precision.autocast(self.device.type)
 
     def caption(
         self, samples: Iterable[Sample], *, greedy: bool = False, network: nn.Module | None = None
@@ -170,9 +170,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
             header = json.loads(file.metadata()["lstmr"])
             check_format(header["format"], FORMAT, path)
             tensors, notes = {name: file.get_tensor(name) for name in file.keys()}, header["notes"]  # noqa: SIM118
-        if "sha256" in header and header["sha256"] != _checksum(
-            tensors, notes
-        ):  # The first release had none.
+        # The first release stored none.
+        if "sha256" in header and header["sha256"] != _checksum(tensors, notes):
             raise ValueError("its checksum is wrong")
         return tensors, notes
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:

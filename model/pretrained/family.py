@@ -20,6 +20,7 @@ from lstmr.model.pretrained.settings import UNTUNED, Settings
 from lstmr.model.pretrained.swapping import swap_name
 from lstmr.model.pretrained.tokenizer import Tokenizer, prompt_words
 from lstmr.model.writing import Sentence
+from lstmr.pipeline.engines.precision import Hardware, autocast, fastest
 from lstmr.pipeline.engines.smolvlm.files import ModelFiles
 from lstmr.pipeline.features.codec import unpack_words
 from lstmr.pipeline.files import write_json
@@ -48,8 +49,8 @@ class Pretrained(Family):
     objective = "softmax"
 
     def __init__(self, settings: Any, tuned: bool) -> None:
-        self.settings, self.tuned = settings, tuned
         self.files = ModelFiles(settings.model)
+        self.settings, self.tuned = settings.model_copy(update={"model": self.files.name}), tuned
         self.tokenizer, self._stages = Tokenizer(self.files), self.stages(settings)
 
     @classmethod
@@ -106,7 +107,10 @@ class Pretrained(Family):
         return self.tokenizer.prompt(words), answer[: PIECES_PER_WORD * self.settings.max_words]
 
     def losses(self, network: nn.Module, batch: Batch) -> Tensor:
-        return nn.functional.cross_entropy(network(batch).float(), batch.targets, reduction="none")
+        device = batch.targets.device.type
+        with autocast(device, fastest(Hardware.here(device))):
+            logits = network(batch)
+        return nn.functional.cross_entropy(logits.float(), batch.targets, reduction="none")
 
     def decode(self, network: Any, samples: Sequence[Sample], greedy: bool) -> list[Sentence]:
         settings, tokenizer = self.settings, self.tokenizer

@@ -1,12 +1,12 @@
 """What `train --preset pretrained` can be told, besides the loop's settings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from lstmr.manifests.settings import Share, TrainingSettings
-from lstmr.pipeline.engines.smolvlm.encoder import Precision
+from lstmr.pipeline.engines.smolvlm.encoder import EncoderPrecision, fastest_precision
 from lstmr.pipeline.engines.smolvlm.files import DEFAULT_MODEL
 
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -19,7 +19,7 @@ UNTUNED = {"prompt_tokens": 0, "copy_bonus": 3.0, "spelling_bonus": 8.0, "must_m
 class Settings(TrainingSettings):
     # The network
     model: Annotated[str, Field(min_length=1)] = DEFAULT_MODEL
-    precision: Precision = "int8"
+    precision: Literal["auto"] | EncoderPrecision = "auto"
     rank: Annotated[int, Field(ge=1, le=512)] = 16
     tuned_layers: PositiveInt = 18
 
@@ -35,6 +35,10 @@ class Settings(TrainingSettings):
     spelling_bonus: Bonus = 0.0
     must_mention: NonNegativeInt = 0
     max_words: Annotated[int, Field(ge=1, le=200)] = 30
+
+    def for_device(self, device: str) -> Self:
+        precision = fastest_precision(device) if self.precision == "auto" else self.precision
+        return self.model_copy(update={"precision": precision})
 
     @field_validator("model")
     @classmethod

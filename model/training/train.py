@@ -74,7 +74,7 @@ def train(
         else:
             description, settings = request.new(data)
 
-        kind = find_family(description["family"])
+        kind, settings = find_family(description["family"]), settings.for_device(group.device.type)
         stages = kind.stages(settings)
         if parent:
             data.fit_to(parent.folder, stages)

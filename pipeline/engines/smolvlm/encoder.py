@@ -12,40 +12,52 @@ from PIL.Image import Image, Resampling
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import Engine
 from lstmr.pipeline.engines.conversion import convert_once
+from lstmr.pipeline.engines.precision import Hardware, Precision, fastest, runnable
 from lstmr.pipeline.engines.smolvlm.files import CONFIG, DEFAULT_MODEL, ModelFiles
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu
 from lstmr.pipeline.files import hash_value
 
 VERSION = 1
-Precision = Literal["int8", "float32"]  # On a CPU.
+# The linear layers' precision, and after a plus that of the rest, which is otherwise float32.
+EncoderPrecision = Literal["int8+bfloat16", "int8", "bfloat16", "float32"]
+
+
+def fastest_precision(device: str) -> EncoderPrecision:
+    hardware = Hardware.here(device)
+    precision = fastest(hardware, int8=True)
+    return "int8+bfloat16" if precision == "int8" and hardware.bfloat16 else precision
 
 
 class VisionEncoder(Engine):
     class Options(Strict):
-        precision: Precision = "int8"
+        precision: EncoderPrecision = "int8"
 
     def recipe(self) -> dict[str, Any]:
         return {"version": VERSION, "weights": self._files.digest, **self.options.model_dump()}
 
     def fetch(self, device: str) -> None:
-        if device != "cuda":
+        if self._uses_openvino(device):
             convert_once(self._converted, "the vision encoder", self._convert)
+
+    def _uses_openvino(self, device: str) -> bool:
+        return device == "cpu" or self._int8
 
     def _convert(self, scratch: Path) -> Any:
         from lstmr.pipeline.engines.smolvlm.network import convert
 
-        return convert(self._files, self.options.precision == "int8")
+        return convert(self._files, self._int8)
 
     def load(self, device: str, threads: int) -> None:
         self._side = self._files.read(CONFIG)["vision_config"]["image_size"]
-        if device == "cuda":
+        floats: Precision = "bfloat16" if "bfloat16" in self.options.precision else "float32"
+        if self._uses_openvino(device):
+            self.fetch(device)
+            compiled = compile_for_cpu(self._converted, threads, runnable(floats, "cpu") == "bfloat16")
+            self._network = lambda tiles: np.concatenate([compiled(tile[None])[0] for tile in tiles])
+        else:
             from lstmr.pipeline.engines.smolvlm.network import on_device
 
-            self._network = on_device(self._files, device)
-            return
-        self.fetch(device)
-        compiled = compile_for_cpu(self._converted, threads)
-        self._network = lambda tiles: np.concatenate([compiled(tile[None])[0] for tile in tiles])
+            self._network = on_device(self._files, device, runnable(floats, device))
 
     def encode(self, images: Sequence[Image]) -> np.ndarray:
         """(images, visual tokens, width)"""
@@ -58,4 +70,9 @@ class VisionEncoder(Engine):
 
     @cached_property
     def _converted(self) -> Path:
-        return cache_folder() / f"smolvlm-{hash_value([self.recipe(), version('openvino')])}.xml"
+        key = hash_value([VERSION, self._files.digest, self._int8, version("openvino")])
+        return cache_folder() / f"smolvlm-{key}.xml"
+
+    @property
+    def _int8(self) -> bool:
+        return self.options.precision.startswith("int8")

@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from lstmr.pipeline.engines.conversion import load_whole
+from lstmr.pipeline.engines.precision import Precision, autocast, to_numpy
 from lstmr.pipeline.engines.smolvlm.files import PREPROCESSOR, ModelFiles
 
 
@@ -42,13 +43,13 @@ class Network(nn.Module):
         return self.connector(self.vision.post_layernorm(encoded))
 
 
-def on_device(files: ModelFiles, device: str) -> Callable[[np.ndarray], np.ndarray]:
+def on_device(files: ModelFiles, device: str, precision: Precision) -> Callable[[np.ndarray], np.ndarray]:
     network = Network(files).to(device)
 
     @torch.inference_mode()
     def run(tiles: np.ndarray) -> np.ndarray:
-        with torch.autocast("cuda", torch.bfloat16, enabled=device == "cuda"):
-            return network(torch.from_numpy(tiles).to(device)).float().cpu().numpy()
+        with autocast(device, precision):
+            return to_numpy(network(torch.from_numpy(tiles).to(device)))
 
     return run
 
