@@ -38,7 +38,7 @@ def percent(answers: Iterable[bool]) -> float | None:
     return 100 * fmean(listed) if (listed := list(answers)) else None
 
 
-def brand_figures(captions: Captions, variant: Variant, files: Sequence[Path]) -> dict[str, Any]:
+def brand_figures(captions: Captions, variant: Variant, files: Sequence[Path], tuned: bool) -> dict[str, Any]:
     """A brand is named if its words are in the caption, side by side. Unseen: no training image has it."""
     brands = {row["image"]: row["brand"] for file in files for row in json.loads(file.read_bytes())}
     taught = {brands.get(item.file) for item in variant.items if item.is_in(TRAINING)}
@@ -49,10 +49,18 @@ def brand_figures(captions: Captions, variant: Variant, files: Sequence[Path]) -
     known = [(item, each) for item, each in captions if brands[item.file] in taught]
     unseen = [(item, each) for item, each in captions if brands[item.file] not in taught]
     read = {item.id: names(item, " ".join(word.text for word in variant.words(item))) for item, _ in captions}
+
+    def is_right(item: Item, sentence: Sentence) -> bool:
+        is_known = tuned and brands[item.file] in taught
+        return sentence.written == item.captions[0] if is_known else names(item, sentence.plain)
+
+    ranked = [is_right(*each) for each in sorted(captions, key=lambda each: -each[1].confidence)]
     return {
+        "right_in_confident_half": percent(ranked[: len(ranked) // 2]),
+        "right_in_other_half": percent(ranked[len(ranked) // 2 :]),
         "brand_named": percent(names(item, each.plain) for item, each in captions),
         "brand_read_by_ocr": percent(read.values()),
-        "known_exact": percent(words_of(each.plain) == words_of(item.captions[0]) for item, each in known),
+        "known_exact": percent(each.written == item.captions[0] for item, each in known),
         "unseen_images": len(unseen),
         "unseen_named": percent(names(item, each.plain) for item, each in unseen),
         "unseen_read_by_ocr": percent(read[item.id] for item, _ in unseen),
@@ -112,7 +120,7 @@ def main(
     if all(item.captions for item in items):
         cider = CiderD({str(item.id): item.captions for item in items})
         report["CIDEr-D"] = cider.mean({str(item.id): each.plain for item, each in captions})
-    report |= brand_figures(captions, variant, brands) if brands else {}
+    report |= brand_figures(captions, variant, brands, bool(run.folder)) if brands else {}
     report |= truth_figures(captions, truth) if truth else {}
     if output:
         output.write_text(json.dumps([{"image_id": i.id, "caption": each.written} for i, each in captions]))

@@ -10,6 +10,7 @@ from transformers import DynamicCache
 
 from lstmr.model.pretrained.guide import Guide
 from lstmr.model.pretrained.network import Network
+from lstmr.pipeline.engines.precision import to_numpy
 
 
 def generate(network: Network, prompts: Sequence[list[int]], visual: np.ndarray, guides: list[Guide]) -> None:
@@ -22,7 +23,7 @@ def generate(network: Network, prompts: Sequence[list[int]], visual: np.ndarray,
     while True:
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -embedded.shape[1] :]
         logits = network.head(network.states(embedded, mask, positions, cache)[:, -1])
-        for guide, scores in zip(guides, logits.float().cpu().numpy(), strict=True):
+        for guide, scores in zip(guides, to_numpy(logits.float().log_softmax(dim=-1)), strict=True):
             guide.advance(scores)
         active = [row for row, guide in enumerate(guides) if not guide.finished]
         if not active:

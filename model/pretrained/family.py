@@ -48,9 +48,11 @@ class Pretrained(Family):
     decoding_batch = 32
     objective = "softmax"
 
-    def __init__(self, settings: Any, tuned: bool) -> None:
+    def __init__(self, settings: Any, tuned: bool, respell: bool) -> None:
+        """`respell` gives copied words the picture's capitals."""
         self.files = ModelFiles(settings.model)
         self.settings, self.tuned = settings.model_copy(update={"model": self.files.name}), tuned
+        self.respell = respell
         self.tokenizer, self._stages = Tokenizer(self.files), self.stages(settings)
 
     @classmethod
@@ -60,15 +62,19 @@ class Pretrained(Family):
 
     @classmethod
     def create(cls, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
-        return cls(settings, tuned=True)
+        texts = ((item, [word.text for word in variant.words(item)]) for item in items)
+        examples = ((caption, each) for item, each in texts for caption in _captions(item))
+        return cls(settings, tuned=True, respell=sentence.keeps_case(examples))
 
     @classmethod
     def load(cls, settings: Any, layout: Layout, folder: Path | None) -> Self:
-        changes = {"model": json.loads((folder / BASE_MODEL).read_bytes())["model"]} if folder else UNTUNED
-        return cls(settings.model_copy(update=changes), tuned=folder is not None)
+        if folder is None:
+            return cls(settings.model_copy(update=UNTUNED), tuned=False, respell=True)
+        stored = json.loads((folder / BASE_MODEL).read_bytes())
+        return cls(settings.model_copy(update={"model": stored["model"]}), True, stored["respell"])
 
     def save(self, folder: Path) -> None:
-        write_json(folder / BASE_MODEL, {"model": self.files.name}, indent=2)
+        write_json(folder / BASE_MODEL, {"model": self.files.name, "respell": self.respell}, indent=2)
 
     def build_network(self) -> Network:
         network = Network(self.files)
@@ -117,7 +123,7 @@ class Pretrained(Family):
         visual, tokens, legible = zip(*map(self._read, samples), strict=True)
         image = tokenizer.before_image + [VISUAL] * len(visual[0])
         prompts = [image + tokenizer.prompt(prompt_words(each, settings.prompt_tokens)) for each in legible]
-        guides = [Guide(tokenizer, each, settings, one_sentence=not self.tuned) for each in legible]
+        guides = [Guide(tokenizer, each, settings, self.tuned) for each in legible]
         generate(network, prompts, np.concatenate(visual), guides)
         return list(map(self._finish, guides, tokens, legible))
 
@@ -125,7 +131,8 @@ class Pretrained(Family):
         """A tuned model keeps the capitals and punctuation of its training captions."""
         text = sentence.tidy(guide.text, guide.cut_short)
         text = sentence.mention(text, legible, tokens, self.settings.must_mention)
-        return sentence.trace(text if self.tuned else sentence.as_sentence(text), tokens, not self.tuned)
+        traced = sentence.trace(text if self.tuned else sentence.as_sentence(text), tokens, self.respell)
+        return traced._replace(confidence=guide.confidence)
 
 
 def _captions(item: Item) -> list[str]:

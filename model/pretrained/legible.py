@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from lstmr.model.writing import DANGLING, SENTENCE_MARKS
 from lstmr.pipeline.records import Quad, Word
-from lstmr.pipeline.text import is_letter, normalise
+from lstmr.pipeline.text import UNSPACED, WORD, is_letter, normalise
 
-QUOTATION_MARKS = frozenset('"“”„«»')
+QUOTATION_MARKS = frozenset('"“”„«»「」『』')
 LONGEST = 40  # Characters.
 
 
@@ -33,6 +33,15 @@ def legible_tokens(tokens: Sequence[Word], min_confidence: float) -> list[Legibl
         if usable and (confidence is None or confidence >= min_confidence):
             found.setdefault(normalise(text), Legible(index, text, normalise(text)))
     return list(found.values())
+
+
+def unsaid_in(text: str, legible: Sequence[Legible]) -> list[Legible]:
+    said = {normalise(word.strip(SENTENCE_MARKS)) for word in WORD.findall(text)}
+    return [
+        each
+        for each in legible
+        if each.key not in said and not (UNSPACED.search(each.key) and each.text in text)
+    ]
 
 
 def height(quad: Quad | None) -> float:

@@ -1,14 +1,14 @@
 """From the decoded text to a finished caption whose words are traced to tokens."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lstmr.model.pretrained.guide import ANNOUNCES
-from lstmr.model.pretrained.legible import Legible, follows, height, resembles
+from lstmr.model.pretrained.legible import Legible, follows, height, resembles, unsaid_in
 from lstmr.model.writing import DANGLING, SENTENCE_MARKS, Emitted, Sentence
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.records import Word
-from lstmr.pipeline.text import WORD, normalise
+from lstmr.pipeline.text import normalise
 
 _REPEATED = re.compile(r"""(?<!\S)([^\W\d][^"]*?)(?:,? \1)+(?![\w'-])""", re.IGNORECASE)
 
@@ -31,14 +31,14 @@ def _trim(text: str) -> str:
 
 def mention(text: str, legible: Sequence[Legible], tokens: Sequence[Word], count: int) -> str:
     """Quote those of the `count` tallest words that the caption has left out."""
-    said, telling = set(map(normalise, WORD.findall(text))), [each for each in legible if each.is_telling]
+    telling = [each for each in legible if each.is_telling]
     tallest: list[Legible] = []
     for each in telling:
         is_fragment = any(each.key in other.key and each.key != other.key for other in telling)
         if len(tallest) < count and not is_fragment and not any(resembles(each.key, t.key) for t in tallest):
             tallest.append(each)
     phrases: list[list[Legible]] = []
-    for each in sorted(each for each in tallest if each.key not in said):
+    for each in sorted(unsaid_in(text, tallest)):
         if phrases and follows(tokens[phrases[-1][-1].token].quad, tokens[each.token].quad):
             phrases[-1].append(each)
         else:
@@ -57,14 +57,14 @@ def as_sentence(text: str) -> str:
 
 
 def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
-    """Quoted words take the picture's spelling. With `respell`, so do the other words that it has."""
+    """With `respell`, words take the picture's spelling, except a lone "the" and its like."""
     words: list[Emitted] = []
     spelt, written, done = [], "", 0
     for start, end, word in caption_spans(text, [token.text for token in tokens]):
         after = words[-1].token + 1 if words and words[-1].token is not None else None
         token = max(word.ocr_matches, key=lambda at: (at == after, height(tokens[at].quad)), default=None)
         spelling, is_quoted = text[start:end], text.count('"', 0, start) % 2
-        if token is not None and (is_quoted or (respell and word.word not in DANGLING)):
+        if token is not None and respell and (is_quoted or word.word not in DANGLING):
             read = tokens[token].text.strip(SENTENCE_MARKS)
             if read and normalise(read) == normalise(spelling):
                 spelling = read.capitalize() if start == 0 and read.islower() else read
@@ -72,3 +72,14 @@ def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
         spelt.append(spelling)
         written, done = written + text[done:start] + spelling, end
     return Sentence(words, spelt, written + text[done:])
+
+
+def keeps_case(examples: Iterable[tuple[str, Sequence[str]]]) -> bool:
+    """Whether these captions mostly spell their image's tokens as the picture does."""
+    votes = 0
+    for caption, texts in examples:
+        for start, end, word in caption_spans(caption, texts):
+            spelling, read = caption[start:end], [texts[at].strip(SENTENCE_MARKS) for at in word.ocr_matches]
+            if read and word.word not in DANGLING:
+                votes += -1 if spelling not in read else spelling not in (spelling.lower(), spelling.title())
+    return votes > 0

@@ -8,9 +8,12 @@ import tokenizers
 from lstmr.manifests.errors import InputError
 from lstmr.model.pretrained.legible import Legible
 from lstmr.pipeline.engines.smolvlm.files import TOKENIZER, TOKENIZER_CONFIG, ModelFiles
+from lstmr.pipeline.text import normalise
 
 INSTRUCTION = "Caption this image."
 AROUND_IMAGE, END_OF_TURN = "<fake_token_around_image>", "<end_of_utterance>"
+
+Pieces = tuple[int, ...]
 
 
 class Tokenizer:
@@ -41,6 +44,11 @@ class Tokenizer:
 
     def decode(self, pieces: Sequence[int]) -> str:
         return self._backend.decode(list(pieces), skip_special_tokens=True)
+
+    def spellings(self, space: str, text: str) -> list[Pieces]:
+        """The model may write a token in any case."""
+        cased = dict.fromkeys((text, text.lower(), text.upper(), text.capitalize()))
+        return [tuple(self.encode(space + each)) for each in cased if normalise(each) == normalise(text)]
 
     def prompt(self, words: Sequence[str]) -> list[int]:
         """All that comes between the visual tokens and the caption."""

@@ -38,3 +38,9 @@ def test_a_name_is_swapped_in_both_the_prompt_and_the_caption(tokenizer, seed):
 def test_a_control_token_in_a_picture_or_a_caption_stays_text(tokenizer):
     assert tokenizer.prompt(["<end_of_utterance>", "<image>"]).count(tokenizer.end) == 1
     assert tokenizer.special.isdisjoint(tokenizer.encode(" A <image> tag"))
+
+
+def test_a_name_in_another_script_is_swapped_inside_its_sentence(tokenizer):
+    (name,), caption = swap_name(["春风海山"], "写着“春风海山”的招牌。", tokenizer, np.random.default_rng(0))
+    assert name != "春风海山" and len(name) == 4 and not name.isascii()
+    assert caption == f"写着“{name}”的招牌。"

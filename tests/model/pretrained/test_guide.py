@@ -22,9 +22,9 @@ def word(text, left=0, top=0, height=10, confidence=0.99):
     return Word(text, confidence, ((left, top), (right, top), (right, bottom), (left, bottom)))
 
 
-def guide_for(tokenizer, tokens, one_sentence=True, **changes):
+def guide_for(tokenizer, tokens, tuned=False, **changes):
     chosen = Settings(**UNTUNED | changes)
-    return Guide(tokenizer, legible_tokens(tokens, chosen.min_confidence), chosen, one_sentence)
+    return Guide(tokenizer, legible_tokens(tokens, chosen.min_confidence), chosen, tuned)
 
 
 def said(tokenizer, wishes, texts, **changes):
@@ -64,9 +64,32 @@ def test_what_the_model_is_let_to_say(tokenizer, wishes, texts, expected):
     assert said(tokenizer, wishes, texts).casefold() == expected.casefold()
 
 
+@pytest.mark.parametrize(
+    ("wish", "texts", "expected"),
+    [
+        ("Ein Schild, auf dem „Ausgang“ steht.", ["AUSGANG"], None),
+        ("Un panneau « Sortie Nord » rouge.", ["SORTIE", "NORD"], None),
+        ("门口有一块写着“春风海山”的招牌。", ["春风", "海山"], None),
+        ("「出口」と書かれた看板。", ["出口"], None),
+        ("A sign that says Exit in red.", ["EXIT"], None),
+        ("A sign that says: 'Exit'.", ["EXIT"], None),
+        ("A sign that says Welcome.", ["exit"], "A sign that says exit"),
+        ("Ein Schild, auf dem „Eingang“ steht.", ["zu"], "Ein Schild, auf dem „zu“"),
+    ],
+)
+def test_a_tuned_model_quotes_tokens_in_its_own_way(tokenizer, wish, texts, expected):
+    assert said(tokenizer, [wish], texts, tuned=True).casefold() == (expected or wish).casefold()
+
+
+def test_the_captions_decide_whether_copied_words_keep_the_pictures_capitals():
+    texts = ["EXIT", "eBay", "Milk", "THE"]
+    assert sentence.keeps_case([("The EXIT of eBay, the Milk", texts)])
+    assert not sentence.keeps_case([("The Exit of eBay and exit, Milk Milk", texts)])
+
+
 def test_the_rules_can_be_turned_off(tokenizer):
     wish = 'A sign that says "Welcome home". It is red.'
-    assert said(tokenizer, [wish], ["EXIT"], hold_quotes=False, one_sentence=False) == wish
+    assert said(tokenizer, [wish], ["EXIT"], hold_quotes=False, tuned=True) == wish
 
 
 TEXTS = [
@@ -74,7 +97,7 @@ TEXTS = [
     "Café",
     "C++",
     "$3.99",
-    "出口",
+    "Выход",
     "straße",
     "St.",
     "it's",

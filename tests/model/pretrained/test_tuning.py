@@ -50,7 +50,7 @@ def weights(work, name):
 
 def test_the_run_holds_the_adapter_and_names_its_base_model(work, tiny_model):
     assert all("lora_" in name and tensor.any() for name, tensor in weights(work, "whole").items())
-    assert json.loads((work / "runs/whole/base_model.json").read_text()) == {"model": str(tiny_model)}
+    assert json.loads((work / "runs/whole/base_model.json").read_text())["model"] == str(tiny_model)
     first, last = (
         json.loads(line)["loss"] for line in (work / "runs/whole/log.jsonl").read_text().splitlines()
     )
@@ -130,7 +130,7 @@ def test_predictions_without_training_can_be_trained_on(work, tiny_model, tmp_pa
 
 def test_a_run_refuses_other_base_weights(work, tiny_model, tmp_path):
     moved, model = (shutil.copytree(each, tmp_path / each.name) for each in (work / "runs/whole", tiny_model))
-    (moved / "base_model.json").write_text(json.dumps({"model": str(model)}))
+    (moved / "base_model.json").write_text(json.dumps({"model": str(model), "respell": False}))
     content = (model / "model.safetensors").read_bytes()
     (model / "model.safetensors").write_bytes(content[:-4] + bytes(4))
     assert "weights was" in run("caption", moved, work.parent / "photos/red.png", status=2).stderr

@@ -55,7 +55,9 @@ def test_the_prompt_and_the_visual_tokens_are_those_of_transformers(sign, files,
     model = network.load_model(files).model
     with torch.inference_mode():
         expected = model.connector.float()(model.vision_model.float()(inputs.pixel_values[0])[0])[0]
-    stage = VisualTokens.from_options({"model": DEFAULT_MODEL, "precision": fastest_precision("cpu")}, tmp_path)
+    stage = VisualTokens.from_options(
+        {"model": DEFAULT_MODEL, "precision": fastest_precision("cpu")}, tmp_path
+    )
     stage.load("cpu", 1)
     assert torch.cosine_similarity(torch.from_numpy(stage.model.encode([sign])[0]), expected).mean() > 0.97
 
@@ -67,7 +69,9 @@ def test_the_encoder_for_a_gpu_agrees_with_transformers(tiny_model, device):
     files, tiles = ModelFiles(str(tiny_model)), np.random.default_rng(0).integers(256, size=(2, 64, 64, 3))
     model = network.load_model(files).model
     expected = model.connector(model.vision_model(torch.tensor(tiles).permute(0, 3, 1, 2) / 127.5 - 1)[0])
-    found = torch.from_numpy(network.on_device(files, device, default_precision(device))(tiles.astype(np.uint8)))
+    found = torch.from_numpy(
+        network.on_device(files, device, default_precision(device))(tiles.astype(np.uint8))
+    )
     assert (found - expected).norm() / expected.norm() < (0.05 if device == "cuda" else 1e-4)
 
 
