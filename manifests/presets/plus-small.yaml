@@ -4,6 +4,7 @@ attention_size: 32
 dropout: 0.3
 max_objects: 20
 vocabulary_threshold: 3
+max_words: 30
 epochs: 8
 min_epoch_steps: 40
 learning_rate: 4.0e-3
@@ -18,5 +19,9 @@ token_order: true
 lexicon: true
 readout: true
 average: 0.99
+near_misses: true
+swap: 0.5
+written_form: true
 tidy: true
 consensus: 128
+fluent: true

@@ -1,14 +1,18 @@
 """Minimum Bayes risk decoding: the caption with the best CIDEr-D against the model's own samples."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
+from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.metrics.cider import ORDERS, TfIdf, Vector, length_penalty, phrases
 from lstmr.model.writing import Emitted
 
-SPLICE_ROUNDS = 2
 LEADERS, FOLLOWERS = 4, 16  # The best few candidates are spliced with each of the next.
+FINALISTS = 24
+FLUENCY = 0.3  # The power of a finalist's probability per word, which multiplies its CIDEr-D.
+REPETITIVE = 0.8  # Multiplies the CIDEr-D of a caption that repeats itself.
 
 Caption = tuple[Emitted, ...]
 
@@ -20,8 +24,10 @@ class Consensus:
         self.weights = TfIdf(frequencies, images + 2)  # Smoothed, so that no phrase weighs nothing.
         self.max_words = max_words
 
-    def choose(self, candidates: Iterable[Caption], samples: Sequence[Caption]) -> tuple[Caption, float]:
-        """The best caption, and its mean similarity to the samples, from 0 to 1."""
+    def weigh(
+        self, candidates: Iterable[Caption], samples: Sequence[Caption], rounds: int
+    ) -> dict[Caption, float]:
+        """The candidates and some rounds of their splices, each with its expected CIDEr-D against the samples."""
         # Once lengths are set apart, CIDEr-D is linear in the references, so they are summed up front.
         support: dict[str, float] = {}
         for caption, count in Counter(samples).items():
@@ -41,17 +47,33 @@ class Consensus:
             )
 
         values = {caption: value(caption) for caption in dict.fromkeys(candidates)}
-        for _ in range(SPLICE_ROUNDS):
+        for _ in range(rounds):
             best = sorted(values, key=values.__getitem__, reverse=True)[:FOLLOWERS]
             for leader, other in product(best[:LEADERS], best):
                 for caption in (*_splices(leader, other), *_splices(other, leader)):
                     if caption not in values and len(caption) <= self.max_words and not _repeats(caption):
                         values[caption] = value(caption)
-        chosen = max(values, key=values.__getitem__)
-        return chosen, min(values[chosen] / (len(samples) ** 2 * min(len(chosen), ORDERS)), 1.0)
+        return {caption: each / len(samples) ** 2 for caption, each in values.items()}
 
     def _vectors(self, caption: Caption) -> list[Vector]:
         return self.weights.vectors([word.text for word in caption])
+
+
+def most_fluent(
+    values: dict[Caption, float], grammar: Grammar, rate: Callable[[list[Caption]], list[float]]
+) -> Caption:
+    """Among the best, the one that also reads well: CIDEr-D sees four words at a time, and the network all."""
+    values = {
+        each: value * (REPETITIVE if grammar.is_repetitive(each) else 1) for each, value in values.items()
+    }
+    finalists = sorted(values, key=values.__getitem__, reverse=True)[:FINALISTS]
+    rated = dict(zip(finalists, rate(finalists), strict=True))
+    return max(finalists, key=lambda each: values[each] * math.exp(FLUENCY * rated[each]))
+
+
+def agreement(caption: Caption, value: float) -> float:
+    """From 0 to 1. A caption of two words has no phrases of three or four to agree on."""
+    return min(value / min(len(caption), ORDERS), 1.0)
 
 
 def _splices(head: Caption, tail: Caption) -> Iterator[Caption]:

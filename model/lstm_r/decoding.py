@@ -1,6 +1,6 @@
 """From scores to captions, for all images of a batch at once: greedily, or by drawing many."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from lstmr.model.lstm_r.batching import FeatureBatch
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.network import IMPOSSIBLE, Network
+from lstmr.model.writing import Emitted
 from lstmr.pipeline.features.vocabulary import END, START, UNK
 
 
@@ -22,8 +23,16 @@ class Hypotheses:
     """`width` unfinished captions for each image, one per row."""
 
     def __init__(
-        self, network: Network, features: FeatureBatch, index: Mapping[str, int], grammar: Grammar, width: int
+        self,
+        network: Network,
+        features: FeatureBatch,
+        index: Mapping[str, int],
+        grammar: Grammar,
+        width: int,
+        vague: int = 0,
     ) -> None:
+        """The first `vague` of each image's may hold <UNK> and <OCRUNK>."""
+        self.vague = vague
         self.unrepeated, self.steps = grammar.unrepeated, grammar.steps(network.settings.max_words)
         self.network, self.settings, self.width = network, network.settings, width
         self.words = network.sizes.words
@@ -97,6 +106,8 @@ class Hypotheses:
             forbidden[:, END] = self.dangling[spelt[:, -1]] & ~quoting
         # In a tiny vocabulary, these rules may leave nothing but END.
         forbidden[:, END] &= forbidden.view(torch.uint8).amin(1) == 0
+        if self.vague:
+            forbidden[:, [UNK, self.words]] &= (self.grid_index % self.width >= self.vague)[:, None]
         return forbidden
 
     def _advance(self, chosen: Tensor, token_scores: Tensor) -> None:
@@ -126,6 +137,25 @@ def greedy(
     return Hypotheses(network, features, index, grammar, 1).finish(lambda scores, _: scores.argmax(1))
 
 
+def rate(
+    network: Network,
+    features: FeatureBatch,
+    index: Mapping[str, int],
+    grammar: Grammar,
+    captions: Sequence[Sequence[Emitted]],
+) -> list[float]:
+    """The mean log probability of each of these captions of one image; -inf if it breaks a rule."""
+    hypotheses, spellings = (
+        Hypotheses(network, features, index, grammar, len(captions)),
+        features.spellings[0].tolist(),
+    )
+    rows = [[index[text] if token is None else spellings[token] for text, token in each] for each in captions]
+    given = hypotheses.grid_index.new_tensor([row + [END] * (hypotheses.steps - len(row)) for row in rows])
+    return [
+        each.log_probability for each in hypotheses.finish(lambda _, step: given[hypotheses.grid_index, step])
+    ]
+
+
 def sample(
     network: Network,
     features: FeatureBatch,
@@ -138,8 +168,9 @@ def sample(
 
     All images get the same random numbers, so a caption depends on neither the batch nor the call. At each
     step the numbers cover (0, 1) evenly, which gives steadier estimates than independent ones.
+    With `fluent`, the fair ones hold unknown words where references would, and not a copy in their place.
     """
-    hypotheses = Hypotheses(network, features, index, grammar, fair + likely)
+    hypotheses = Hypotheses(network, features, index, grammar, fair + likely, fair * network.settings.fluent)
     generator, steps = torch.Generator().manual_seed(0), hypotheses.steps
     ranks = [torch.rand(steps, count, generator=generator).argsort(1) for count in (fair, likely)]
     draws = torch.cat([(rank + 0.5) / rank.shape[1] for rank in ranks], 1).to(hypotheses.grid_index.device)

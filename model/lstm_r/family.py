@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +16,8 @@ from torch import Tensor, nn
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.model.family import Family, to_device
 from lstmr.model.lstm_r import decoding
-from lstmr.model.lstm_r.batching import Batch, collate_features, collate_targets
-from lstmr.model.lstm_r.consensus import Caption, Consensus
+from lstmr.model.lstm_r.batching import Batch, FeatureBatch, collate_features, collate_targets
+from lstmr.model.lstm_r.consensus import Caption, Consensus, agreement, most_fluent
 from lstmr.model.lstm_r.examples import Example, ExampleBuilder, with_near_misses
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import MOST_PHRASE_IMAGES, Lexicon, Mentions, build_vocabulary, spelling
@@ -29,6 +30,7 @@ from lstmr.model.lstm_r.written_form import Written, WrittenForm
 from lstmr.model.writing import Emitted, Sentence, spell, written
 from lstmr.pipeline.features.captions import CaptionRules, caption_spans
 from lstmr.pipeline.features.codec import FEATURE_STAGES, unpack_features
+from lstmr.pipeline.features.vocabulary import UNK
 from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import CaptionWord, Features, Item, Layout
@@ -37,7 +39,6 @@ from lstmr.pipeline.stages.base import Sample, Wanted
 LEXICON, WRITING, WRITING_FORMAT = "lexicon.json", "writing.json", 1
 BY_WORD = ("word_embedding.weight", "word_scores.weight", "word_scores.bias", "label_embedding.weight")
 WHITENING_IMAGES = 1000
-CANDIDATES = 3 / 8  # For each fair sample that judges them.
 
 
 class LstmR(Family):
@@ -175,22 +176,35 @@ class LstmR(Family):
         How a product rounds depends on the shape of the batch, so only `greedy` takes images together.
         """
         rules, device = (self.lexicon.vocabulary.index, self.grammar), network.ocr_unknown.device
-        fair = 0 if greedy else self.settings.consensus
         for batch in [images] if greedy else ([image] for image in images):
             features = to_device(collate_features(list(map(self.build_example, batch))), device)
-            if fair:
-                rows = decoding.sample(network, features, *rules, fair, math.ceil(fair * CANDIDATES))
-                own = [self._words(row.classes, batch[0].texts) for row in rows]
-                yield self.consensus.choose(own[fair:], own[:fair])
+            if self.settings.consensus and not greedy:
+                yield self._by_consensus(network, features, batch[0].texts)
             else:
                 for image, row in zip(batch, decoding.greedy(network, features, *rules), strict=True):
                     yield self._words(row.classes, image.texts), math.exp(row.log_probability)
+
+    def _by_consensus(
+        self, network: Network, features: FeatureBatch, texts: Sequence[str]
+    ) -> tuple[Caption, float]:
+        fair, fluent = self.settings.consensus, self.settings.fluent
+        given = network, features, self.lexicon.vocabulary.index, self.grammar
+        # A second round of splices makes up for fewer candidates, but reads worse.
+        likely, rounds = (fair, 1) if fluent else (math.ceil(fair * 3 / 8), 2)
+        drawn = [self._words(row.classes, texts) for row in decoding.sample(*given, fair, likely)]
+        values = self.consensus.weigh(drawn[fair:], drawn[:fair], rounds)
+        if fluent:
+            chosen = most_fluent(values, self.grammar, partial(decoding.rate, *given))
+        else:
+            chosen = max(values, key=values.__getitem__)
+        return chosen, agreement(chosen, values[chosen])
 
     def _words(self, classes: Sequence[int], texts: Sequence[str]) -> Caption:
         vocabulary, words = self.lexicon.words, []
         for each in classes:
             token = each - len(vocabulary) - 1
-            words.append(Emitted(vocabulary[each]) if token < 0 else Emitted(spelling(texts[token]), token))
+            word = vocabulary[each if each < len(vocabulary) else UNK]
+            words.append(Emitted(word) if token < 0 else Emitted(spelling(texts[token]), token))
         cut_short = self.settings.tidy and len(words) == self.steps
         while cut_short and len(words) > 1 and words[-1].text in self.grammar.dangling:
             words.pop()

@@ -10,7 +10,7 @@ from lstmr.model.writing import DANGLING, Emitted
 from lstmr.pipeline.text import UNSPACED
 
 FEWEST_USES = 10  # To say of a word that it ends no caption.
-SELDOM = 0.02
+SELDOM, OFTEN = 0.02, 0.05
 CHARACTERS_PER_WORD = 4  # In scripts without spaces. Generous for Chinese, and enough for Thai.
 
 
@@ -20,6 +20,7 @@ class Grammar:
 
     dangling: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These cannot end a caption.
     doubled: list[str] = field(default_factory=list)  # These may come twice running, as 妈 does.
+    recurring: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These often come twice.
     unrepeated: int = 3  # No run of this many words comes twice.
     stretch: float = 1  # Steps of the network for each word of `max_words`.
 
@@ -32,25 +33,43 @@ class Grammar:
         endings = Counter(caption[-1].text for caption in captions if caption[-1].token is None)
         doubles = Counter(word for words in texts for word, after in pairwise(words) if word == after)
         steps = Counter(word for words in texts for word in words)
+        once, twice = Counter[str](), Counter[str]()
+        for caption in captions:
+            counts = _own_words(caption)
+            once.update(counts.keys())
+            twice.update(word for word, count in counts.items() if count > 1)
         characters = sum(count for word, count in steps.items() if UNSPACED.match(word))
 
-        before = earlier or cls(dangling=[])
+        before = earlier or cls(dangling=[], recurring=[])
         frequent = {word for word, count in uses.items() if count >= FEWEST_USES}
         dangling = [word for word in frequent.union(before.dangling) if endings[word] <= SELDOM * uses[word]]
         doubled = {word for word, count in doubles.items() if count > max(1, SELDOM * steps[word])}
+        recurring = {word for word, count in twice.items() if count > max(1, OFTEN * once[word])}
         unrepeated = before.unrepeated
-        while sum(repeats(words, unrepeated) for words in texts) > SELDOM * len(texts):
+        while sum(_repeats(words, unrepeated) for words in texts) > SELDOM * len(texts):
             unrepeated += 1
         stretch = round(1 + (CHARACTERS_PER_WORD - 1) * characters / max(steps.total(), 1), 1)
         return cls(
-            sorted(dangling), sorted(doubled.union(before.doubled)), unrepeated, max(stretch, before.stretch)
+            sorted(dangling),
+            sorted(doubled.union(before.doubled)),
+            sorted(recurring.union(before.recurring)),
+            unrepeated,
+            max(stretch, before.stretch),
         )
 
     def steps(self, max_words: int) -> int:
         return round(max_words * self.stretch)
 
+    def is_repetitive(self, caption: Sequence[Emitted]) -> bool:
+        """Whether it has a word twice that captions seldom do, as in "a sign that is on a sign"."""
+        return any(count > 1 and word not in self.recurring for word, count in _own_words(caption).items())
 
-def repeats(words: Sequence[str], length: int) -> bool:
+
+def _own_words(caption: Sequence[Emitted]) -> Counter[str]:
+    return Counter(word.text for word in caption if word.token is None)
+
+
+def _repeats(words: Sequence[str], length: int) -> bool:
     """Whether some run of this many words comes twice."""
     runs = [tuple(words[at : at + length]) for at in range(len(words) - length + 1)]
     return len(set(runs)) < len(runs)

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from lstmr.model.lstm_r.batching import collate_features, collate_targets
-from lstmr.model.lstm_r.consensus import Consensus
-from lstmr.model.lstm_r.decoding import greedy, sample
+from lstmr.model.lstm_r.consensus import Consensus, most_fluent
+from lstmr.model.lstm_r.decoding import greedy, rate, sample
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.lstm_r.plus import softmax_loss
@@ -115,7 +115,7 @@ def probabilities(run, images, captions):
 
 @torch.no_grad()
 def test_samples_follow_the_probabilities():
-    run = untrained("plus", "max_words=2", "tidy=false", words="sign says")
+    run = untrained("plus", "max_words=2", "tidy=false", "fluent=false", words="sign says")
     images, index = joined(run, [features("STOP")]), run.family.lexicon.vocabulary.index
     stop = run.family.sizes.words + 1
     every = [pair for pair in itertools.product([3, 4, stop], [END, 3, 4, stop]) if pair != (stop, stop)]
@@ -128,8 +128,12 @@ def test_samples_follow_the_probabilities():
     drawn = [row.classes for row in sample(run.network, images, index, Grammar(), 2000, 2000)]
     fair, likely = drawn[:2000], drawn[2000:]
     assert [fair.count(bare(caption)) / 2000 for caption in every] == pytest.approx(chances, abs=0.03)
-    best = bare(every[chances.index(max(chances))])
-    assert likely.count(best) > fair.count(best)
+    likeliest = bare(every[chances.index(max(chances))])
+    assert likely.count(likeliest) > fair.count(likeliest)
+
+
+def best(values):
+    return max(values, key=values.get)
 
 
 def said(text):
@@ -150,16 +154,36 @@ def test_consensus_picks_what_cider_d_would():
     cider = CiderD({"0": samples, **others})
     consensus = Consensus(lexicon.phrases, lexicon.phrase_images, 20)
     for pair in itertools.combinations(["a dog sleeps", "red can of cola", "one table", "cola"], 2):
-        chosen, _ = consensus.choose(map(said, pair), list(map(said, samples)))
+        chosen = best(consensus.weigh(map(said, pair), list(map(said, samples)), 2))
         assert plain(chosen) == max(pair, key=lambda text: cider.score("0", text))
 
 
 def test_consensus_splices_candidates_but_copies_no_token_twice():
     consensus, samples = Consensus({}, 10, 20), [said("cola can on a shelf of cola")]
     start, end = said("cola can on a table"), said("dog on a shelf of cola")
-    assert consensus.choose([start, end], samples)[0] == samples[0]
+    assert best(consensus.weigh([start, end], samples, 1)) == samples[0]
     start, end = (Emitted("cola", 0), *start[1:]), (*end[:-1], Emitted("cola", 0))
-    assert consensus.choose([start, end], samples)[0] in (start, end)
+    assert best(consensus.weigh([start, end], samples, 1)) in (start, end)
+
+
+def test_a_caption_that_reads_well_beats_a_slightly_better_score():
+    repetitive, unlikely, fluent, poor = map(said, ["a sign on a sign", "a sign of", "a sign on a wall", "a"])
+    values = {repetitive: 1.0, unlikely: 0.99, fluent: 0.9, poor: 0.3}
+    logs = {repetitive: -1.0, unlikely: -2.0, fluent: -1.0, poor: -0.1}
+    assert most_fluent(values, Grammar(), lambda captions: list(map(logs.get, captions))) == fluent
+
+
+@torch.no_grad()
+def test_a_given_caption_is_rated_as_it_was_drawn_and_only_fair_samples_hold_unknown_words():
+    run = untrained("plus", "max_words=6")
+    given = run.network, joined(run, IMAGES[:1]), run.family.lexicon.vocabulary.index, Grammar(dangling=[])
+    rows = sample(*given, 50, 10)
+    unknown = [bool({UNK, run.family.sizes.words} & set(row.classes)) for row in rows]
+    assert any(unknown[:50]) and not any(unknown[50:])
+    run.family.grammar = given[-1]
+    captions = [run.family._words(row.classes, IMAGES[0].texts) for row in rows[50:]]
+    expected = [row.log_probability for row in rows[50:]]
+    assert rate(*given, [*captions, said("sign sign")]) == pytest.approx([*expected, -torch.inf], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -5,12 +6,13 @@ import pytest
 
 from lstmr.manifests.errors import InputError
 from lstmr.model.family import load_settings
+from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
 from lstmr.model.lstm_r.token_features import geometry_features
 from lstmr.model.training.splits import divide
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.records import Item
-from tests.model.lstm_r.made_up import features, untrained
+from tests.model.lstm_r.made_up import LAYOUT, features, untrained
 
 
 def answers(run, image, caption):
@@ -92,3 +94,26 @@ def test_an_image_stays_on_its_side_when_the_data_grows():
 def test_data_without_training_captions_is_refused():
     with pytest.raises(InputError, match="splits with captions: test"):
         divide([Item(1, "train", (" ",)), *items(2, "test")], 0.1)
+
+
+def test_a_near_miss_is_copied_only_where_the_vocabulary_lacks_the_word():
+    image, caption = features("Tropicona bottlas"), "Tropicana bottles"
+    assert answers(untrained("plus"), image, caption) == [[0], ["bottles"], ["<END>"]]
+    assert answers(untrained("plus", "near_misses=false"), image, caption)[0] == ["<UNK>"]
+
+
+@pytest.mark.parametrize("text", ["BEER Beer", "BEEP"])
+def test_a_swapped_name_looks_unseen_and_must_be_copied(text):
+    settings, image = load_settings("plus", ["swap=1"]), features(text)
+    captions = encode_captions(["a beer"], image.texts)
+    lexicon = Lexicon.count([(Mentions.of(["beer"], captions), [])] * 5, settings)
+    family = LstmR(settings, LAYOUT, lexicon)
+    example, unseen = family.build_example(image, captions), family.build_example(features("QUUX"))
+    before = deepcopy(example)
+    batch, targets = family.collate([(example, range(1))], seed=0)
+    tokens = [family.sizes.words + 1 + slot for slot in range(len(image.texts))]
+    assert [right for step, right in targets.answers.tolist() if step == 1] == tokens
+    assert not batch.word_ids.any()
+    assert (batch.phoc == batch.phoc[0]).all() and (batch.phoc[0].numpy() != example.phoc[0]).any()
+    np.testing.assert_allclose(batch.token_features[0, -8:], unseen.token_features[0, -8:])
+    np.testing.assert_equal(tuple(example), tuple(before))  # It is cached for the next epoch.

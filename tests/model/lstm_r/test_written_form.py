@@ -144,6 +144,8 @@ def test_endings_and_repeats_are_learnt():
     )
     chinese = grammar_of("妈妈的白色的狗和白色的猫")
     assert (chinese.doubled, chinese.unrepeated, chinese.steps(20)) == (["妈"], 4, 80)
+    assert not chinese.is_repetitive(as_written("白的猫的", []).words)
+    assert chinese.is_repetitive(as_written("猫和猫", []).words)
     assert grammar_of("kommst du mit", earlier=german).dangling == ["du", "ein", "kommst"]
 
 
