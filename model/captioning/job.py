@@ -63,10 +63,12 @@ def caption_all(
         advance = stack.enter_context(progress_bar("Captioning", len(lacking), sum_up=len(lacking) > FEW))
 
         def results() -> Iterator[tuple[int, tuple[Photo, Outcome]]]:
-            for photo, outcome in captioning.caption(batches):
-                if photo.number not in done:
-                    yield photo.number, (photo, outcome)
-                    advance(1)
+            for batch in captioning.caption(batches):
+                new = [
+                    (photo.number, (photo, outcome)) for photo, outcome in batch if photo.number not in done
+                ]
+                yield from new
+                advance(len(new))
 
         failed, patience = 0, math.inf if outputs.keep_order else WAITING_BATCHES * BATCH * max(workers, 1)
         for photo, outcome in in_order(results(), (each.number for each in lacking), patience):
@@ -117,7 +119,8 @@ def _begin(
     if file.needs_proof:
         last = max((photo.number for photo in photos if file.has(photo)), default=-1)
         again = [[photos[at] for at in each] for each in split(range(len(photos)), workers) if last in each]
-        file.check_proof([each for _, each in captioning.caption(again) if isinstance(each, Caption)])
+        outcomes = (outcome for batch in captioning.caption(again) for _, outcome in batch)
+        file.check_proof([each for each in outcomes if isinstance(each, Caption)])
     engines = [str(as_typed(each)) for each in request.ocr]
     run = {"identity": captioning.loaded.identity, "ocr": engines, "plain": request.as_scored}
     call = [request.run, *(f"--ocr {each}" for each in request.ocr), *["--plain"] * request.as_scored]

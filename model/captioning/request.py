@@ -9,6 +9,7 @@ from lstmr.model.captioning.photos import Photo
 from lstmr.model.captioning.results import Outcome
 
 Batch = Sequence[Photo]
+Outcomes = list[tuple[Photo, Outcome]]
 
 
 class Request(NamedTuple):
@@ -29,8 +30,8 @@ class Loaded(NamedTuple):
 class Captioning(Protocol):
     loaded: Loaded
 
-    def caption(self, batches: Sequence[Batch]) -> Iterable[tuple[Photo, Outcome]]:
-        """In any order."""
+    def caption(self, batches: Sequence[Batch]) -> Iterable[Outcomes]:
+        """Each batch as it finishes, in any order."""
 
 
 class InProcess:
@@ -40,7 +41,7 @@ class InProcess:
         captioner.check_labels(request.labels)
         self.loaded = Loaded(captioner.run.identity, captioner.extractor.ocr_files)
 
-    def caption(self, batches: Sequence[Batch]) -> Iterator[tuple[Photo, Outcome]]:
+    def caption(self, batches: Sequence[Batch]) -> Iterator[Outcomes]:
         for batch in batches:
             outcomes = self._captioner.caption(batch, self._request.labels, self._request.as_scored)
-            yield from zip(batch, outcomes, strict=True)
+            yield list(zip(batch, outcomes, strict=True))

@@ -14,7 +14,7 @@ from distributed import get_worker
 
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.model.captioning.photos import Photo
-from lstmr.model.captioning.request import Batch, InProcess, Loaded, Request
+from lstmr.model.captioning.request import Batch, InProcess, Loaded, Outcomes, Request
 from lstmr.model.captioning.results import Caption, Outcome
 from lstmr.pipeline.execution.cluster import Pool
 from lstmr.pipeline.execution.extract import as_typed
@@ -50,7 +50,7 @@ class OnWorkers:
             self._heard.add(message)
             log.log(level, message)
 
-    def caption(self, batches: Sequence[Batch]) -> Iterator[tuple[Photo, Outcome]]:
+    def caption(self, batches: Sequence[Batch]) -> Iterator[Outcomes]:
         """A whole batch is one item of the runner, so that a worker's death does not change its captions."""
         start = Path.cwd() if self._is_remote else None
         function = partial(_caption, self._job, self._request, self.loaded.identity, start)
@@ -58,11 +58,11 @@ class OnWorkers:
         for finished in self._map(function, batches):
             (batch,) = finished.items
             if finished.result:
-                yield from zip(batch, finished.result, strict=True)
+                yield list(zip(batch, finished.result, strict=True))
             elif len(batch) > 1:
                 singly += [[photo] for photo in batch]
             else:
-                yield batch[0], InputError(f"{batch[0].name} killed its worker.")
+                yield [(batch[0], InputError(f"{batch[0].name} killed its worker."))]
         yield from self.caption(singly) if singly else ()
 
 
@@ -89,7 +89,7 @@ def _caption(
     found = [_from(start, photo) for photo in batch] if start else batch
     return [
         replace(outcome, image=photo.name, _photo=photo) if isinstance(outcome, Caption) else outcome
-        for photo, (_, outcome) in zip(batch, captioning.caption([found]), strict=True)
+        for photo, (_, outcome) in zip(batch, next(captioning.caption([found])), strict=True)
     ]
 
 

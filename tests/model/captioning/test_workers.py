@@ -96,9 +96,10 @@ def test_what_a_worker_finds_wrong_with_the_call_reaches_the_user(call, schedule
     assert not Path("out.csv").exists()
 
 
-def test_a_log_gets_the_time_left(call, monkeypatch):
+def test_a_log_gets_the_time_left_once_a_whole_batch_is_done(call, scheduler, monkeypatch):
     monkeypatch.setattr(progress, "FIRST_LINE_SECONDS", 0)
-    assert re.search(r"Captioning: 1/4, 0:00:\d\d left", run(*call, "few", "-o", "out.csv").stderr)
+    log = run(*call, "photos", "-o", "out.csv", "--scheduler", scheduler).stderr
+    assert re.search(r"Captioning: (?!1/)\d+/40, 0:\d\d:\d\d left", log)
 
 
 def test_a_terminal_gets_the_bar_and_a_pipe_the_captions(call, scheduler):
