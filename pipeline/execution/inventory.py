@@ -1,6 +1,7 @@
 """What some stages should hold of some images, set against what the store holds."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from lstmr.manifests.schema import Manifest
@@ -17,6 +18,7 @@ from lstmr.pipeline.stages.choices import Choices, Engines
 from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind, ordinary_stages
 from lstmr.pipeline.stages.tokens import Tokens
 from lstmr.pipeline.store.folders import Store
+from lstmr.pipeline.store.twins import twin_index
 
 
 class Inventory:
@@ -59,7 +61,8 @@ class Inventory:
                 vectors.path, vectors.checksum = path, path.stem.rpartition("-")[2]
             self.catalog.columns[WORD_VECTORS] = [vectors.checksum] * len(self.catalog.items)
         self.plan = Plan()  # The old one goes first, as each is large.
-        self.plan = plan(list(self.nodes.values()), self.catalog.columns, self._indexes)
+        nodes = list(self.nodes.values())
+        self.plan = plan(nodes, self.catalog.columns, self._indexes, partial(twin_index, self.store, nodes))
         if (
             any(map(self.is_untrained, self.phases))
             and not self.lacking(Tokens.name)

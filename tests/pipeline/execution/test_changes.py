@@ -135,7 +135,7 @@ def test_a_variant_reuses_what_it_can_and_leaves_the_rest(work, computed, tmp_pa
     digest = run_json("verify", work)["digest"]
     write_rows(other := tmp_path / "ocr.json", [rosetta_row("a", ["beer", "Cold"], boxes=False)])
     both = [f"file:{work / 'data/ocr.json'}", f"file:{other}"]
-    assert computed(variant="both", ocr=both) == dict.fromkeys(TOKEN_STAGES, 4)
+    assert computed(variant="both", ocr=both) == dict.fromkeys(TOKEN_STAGES, 1) | {"ocr": 4}
     assert sorted(texts(work, "a", "both")) == ["BEER", "Cold", "ROOT"]
     assert computed(variant="both") == computed(variant="both", ocr=both) == computed() == {}
     assert run_json("verify", work)["digest"] == digest

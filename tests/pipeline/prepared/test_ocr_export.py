@@ -28,6 +28,20 @@ def test_tokens_come_back_as_they_were(work, exported, scheduler):
     assert tokens(work, "corrected") == tokens(work, "default")
 
 
+def test_only_corrected_images_are_computed_and_the_rest_outlives_its_variant(work, exported, computed):
+    exported.write_text(exported.read_text().replace("SLOW", "LOW"))
+    counts = computed(variant="corrected", ocr=[f"file:{exported}"])
+    assert counts == dict.fromkeys(TOKEN_STAGES, 1) | {"ocr": 4}  # That stage only reads the file.
+    source = work / "data/ocr.json"
+    source.write_text(
+        source.read_text().replace('"OPEN"', '"X"').replace('"ROOT"', '"Y"').replace("SLOW", "Z")
+    )
+    computed()
+    run("gc", work)
+    assert run_json("verify", work, "--variant", "corrected")["ok"]
+    assert computed(variant="corrected") == {}
+
+
 def test_a_later_correction_computes_its_image_alone(work, exported, computed):
     computed(variant="corrected", ocr=[f"file:{exported}"])
     exported.write_text(exported.read_text().replace("SLOW", "Löw"), encoding="utf-8")
