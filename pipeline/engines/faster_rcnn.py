@@ -13,6 +13,7 @@ from pydantic import Field
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict, read_yaml
 from lstmr.pipeline.engines.base import ObjectEngine
+from lstmr.pipeline.engines.precision import autocast
 from lstmr.pipeline.engines.support import cache_folder, download_url, lacking
 from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.records import Regions
@@ -47,13 +48,14 @@ class FasterRcnn(ObjectEngine):
         import torch
 
         torch.set_num_threads(threads)
-        self._network = self._build(device)
+        self._network, self._device = self._build(device), device
 
     def detect(
         self, images: Sequence[Image], boxes: Sequence[np.ndarray]
     ) -> list[tuple[Regions, np.ndarray]]:
         # One at a time: a batch is padded to its largest picture, which changes the features.
-        return [self._network.describe(image, own) for image, own in zip(images, boxes, strict=True)]
+        with autocast(self._device, "float32"):  # Its boxes are in pixels, too fine for bfloat16.
+            return [self._network.describe(image, own) for image, own in zip(images, boxes, strict=True)]
 
     def _build(self, device: str) -> Any:
         from lstmr.pipeline.engines.faster_rcnn_network import Network

@@ -1,9 +1,11 @@
 """Regions and appearance from a detectron2 model with a C4 or an FPN head."""
 
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from PIL.Image import Image, Resampling
 from torch import Tensor
 
 from lstmr.manifests.errors import InputError, LstmrError, counted
+from lstmr.pipeline.engines.precision import to_numpy
 from lstmr.pipeline.records import Regions
 
 with warnings.catch_warnings(action="ignore"):  # It uses pkg_resources, which announces its own end.
@@ -72,10 +75,10 @@ class Network:
 
         scale = np.array([pixels.shape[2] / image.width, pixels.shape[1] / image.height] * 2, np.float32)
         appearance = self._pool(maps, proposals.new_tensor(ocr_boxes * scale))
-        boxes = (proposals[best].cpu().numpy() / scale).clip(0, image.size * 2).astype(np.float32)
+        boxes = (to_numpy(proposals[best]) / scale).clip(0, image.size * 2).astype(np.float32)
         labels = [self.labels[index] for index in classes[best].tolist()]
-        regions = Regions(features[best].cpu().numpy(), labels, scores[best].cpu().numpy(), boxes)
-        return regions, appearance.cpu().numpy()
+        regions = Regions(to_numpy(features[best]), labels, to_numpy(scores[best]), boxes)
+        return regions, to_numpy(appearance)
 
     def _pixels(self, image: Image) -> Tensor:
         """As detectron2's DefaultPredictor scales and orders them."""
@@ -112,12 +115,17 @@ class Network:
 def _load_weights(model: torch.nn.Module, weights: Path, config: Path) -> None:
     """detectron2 only warns of weights that are absent or of another shape, and leaves them random."""
     logging.getLogger("fvcore.common.checkpoint").setLevel(logging.ERROR)
-    checkpointer = DetectionCheckpointer(model)
+    unset: list[str] = []  # A weight of another shape is dropped, and so is missing too.
     try:
-        report = checkpointer._load_model(checkpointer._load_file(str(weights)))
+        with (
+            model.register_load_state_dict_post_hook(lambda _, keys: unset.extend(keys.missing_keys)),
+            # PyTorch's switch for calls in other packages: whatever they pass, a .pth file runs no code.
+            patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0"),
+        ):
+            DetectionCheckpointer(model).load(str(weights), checkpointables=[])
     except Exception as error:
         raise InputError(f"{weights} is not a checkpoint that detectron2 can read: {error}") from None
-    if unset := [*report.missing_keys, *(name for name, *_ in report.incorrect_shapes)]:
+    if unset:
         raise InputError(
             f"{weights} does not fit {config}: {counted(len(unset), 'weight')}, such as {unset[0]}, "
             "would stay untrained. Name the checkpoint that was trained with this config."

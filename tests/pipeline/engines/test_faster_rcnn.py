@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,10 +51,39 @@ def test_untrained_weights_are_never_used(build, weights, tmp_path):
     build("C4"), build("FPN")
     with pytest.raises(InputError, match="would stay untrained"):
         object_engine(spec("detectron2:C4.yaml", weights="FPN.pth"), weights).fetch("cpu")
+    (tmp_path / "fewer.yaml").write_text(
+        f"_BASE_: {weights / 'C4.yaml'}\nMODEL: {{ROI_HEADS: {{NUM_CLASSES: 3}}}}"
+    )
+    with pytest.raises(InputError, match=r"4 weights, such as roi_heads\.box_predictor"):
+        object_engine(spec("detectron2:fewer.yaml", weights=str(weights / "C4.pth")), tmp_path).fetch("cpu")
     backbone_only = "MODEL: {WEIGHTS: 'detectron2://ImageNetPretrained/MSRA/R-50.pkl'}"
     (tmp_path / "mine.yaml").write_text(f"_BASE_: {weights / 'C4.yaml'}\n{backbone_only}")
     with pytest.raises(InputError, match="names no file of trained weights"):
         object_engine(spec("detectron2:mine.yaml"), tmp_path).recipe()
+
+
+def test_a_pth_file_runs_no_code_whatever_detectron2_asks_of_pytorch(build, weights, tmp_path, monkeypatch):
+    import torch
+
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    build("C4")
+    torch.save(torch.load(weights / "C4.pth") | {"extra": Trap()}, tmp_path / "trap.pth")
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))
+    with pytest.raises(InputError, match="not a checkpoint that detectron2 can read"):
+        object_engine(spec("detectron2:C4.yaml", weights=str(tmp_path / "trap.pth")), weights).fetch("cpu")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_callers_autocast_changes_nothing(loaded):
+    import torch
+
+    inputs = [sign(["Exit"])[0]], [np.array([(10, 20, 150, 90)], np.float32)]
+    with torch.autocast("cpu", torch.bfloat16):
+        found = loaded("C4").detect(*inputs)
+    np.testing.assert_equal(found[0][1], loaded("C4").detect(*inputs)[0][1])
 
 
 def test_the_recipe_follows_inherited_settings(build, weights, tmp_path):
