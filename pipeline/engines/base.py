@@ -11,6 +11,7 @@ from PIL.Image import Image
 
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
+from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.records import Regions, Word
 
 
@@ -38,6 +39,15 @@ class Engine(ABC):
     def recipe(self) -> dict[str, Any]:
         """All that decides the output (version, settings, weights' hash): no path, device or threads."""
 
+    @property
+    def uses_gpu(self) -> bool:
+        """If not, it runs on every worker, and `device` is always "cpu"."""
+        return True
+
+    def precision_options(self, hardware: Hardware) -> dict[str, bool]:
+        """The options that set its precision, with their quickest values. Its recipe holds the true ones."""
+        return {}
+
     def fetch(self, device: str) -> None:  # noqa: B027
         """Download or convert weights. Runs before `load`, and on a cluster in several processes at once."""
 
@@ -50,6 +60,10 @@ class OcrEngine(Engine):
     @abstractmethod
     def read(self, image: Image) -> list[Word]:
         """The words of an upright RGB image, in the engine's reading order."""
+
+    def alphabet(self) -> set[str] | None:
+        """The characters that it can write, found without `load`; None if that is unknown."""
+        return None
 
 
 class ObjectEngine(Engine):

@@ -16,6 +16,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import ObjectEngine
 from lstmr.pipeline.engines.conversion import convert_once
+from lstmr.pipeline.engines.precision import Hardware, fastest, recorded, runnable
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu, download, fit, lacking
 from lstmr.pipeline.files import hash_file, hash_value
 from lstmr.pipeline.records import Regions, Size
@@ -31,17 +32,25 @@ class Detr(ObjectEngine):
 
     class Options(Strict):
         size: int = Field(672, ge=64, le=1280)  # A picture is scaled to the area of this square.
-        int8: bool = True  # On a CPU, run the backbone in 8-bit integers.
+        int8: bool = True  # The backbone in 8-bit integers, which only a CPU runs.
+        bfloat16: bool = False  # For all else.
 
     def missing(self) -> str | None:
         modules = ["huggingface_hub", "onnxscript", "openvino", "timm", "torch", "transformers"]
         return lacking(modules, f"pip install {' '.join(modules)}")
 
     def recipe(self) -> dict[str, Any]:
-        return {"version": VERSION, **self._hashes, **self.options.model_dump()}
+        return {"version": VERSION, **self._hashes, **recorded(self.options)}
+
+    @property
+    def uses_gpu(self) -> bool:
+        return not self.options.int8
+
+    def precision_options(self, hardware: Hardware) -> dict[str, bool]:
+        return {"int8": fastest(hardware, int8=True) == "int8", "bfloat16": hardware.bfloat16}
 
     def fetch(self, device: str) -> None:
-        if device != "cuda":
+        if device != "cuda" or not self.uses_gpu:
             convert_once(self._converted, "DETR", self._convert)
 
     def _convert(self, scratch: Path) -> Any:
@@ -51,13 +60,15 @@ class Detr(ObjectEngine):
 
     def load(self, device: str, threads: int) -> None:
         self._labels = json.loads((self._folder / CONFIG).read_bytes())["id2label"]
+        device = device if self.uses_gpu else "cpu"
+        floats = runnable("bfloat16" if self.options.bfloat16 else "float32", device)
         if device == "cuda":
             from lstmr.pipeline.engines.detr_network import on_device
 
-            self._network = on_device(self._folder, device)
+            self._network = on_device(self._folder, device, floats)
             return
         self.fetch(device)
-        compiled = compile_for_cpu(self._converted, threads)
+        compiled = compile_for_cpu(self._converted, threads, floats == "bfloat16")
         self._network = lambda batch: [
             tuple(out[0] for out in compiled(one[None]).to_tuple()) for one in batch
         ]

@@ -16,6 +16,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
 from lstmr.pipeline.engines.conversion import load_whole
+from lstmr.pipeline.engines.precision import Precision, autocast, to_numpy
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DETR was trained
 BATCH_NORM_EPSILON = 1e-5  # DetrFrozenBatchNorm2d has no attribute for it.
@@ -38,24 +39,29 @@ class Network(nn.Module):
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
         maps: list[Tensor] = []
-        with (
-            self.detr.model.input_projection.register_forward_pre_hook(lambda _, given: maps.extend(given)),
-            torch.autocast("cuda", torch.bfloat16, enabled=pixels.is_cuda),
-        ):
+        with self.detr.model.input_projection.register_forward_pre_hook(lambda _, given: maps.extend(given)):
             queries = self.detr.model(pixels).last_hidden_state.float()
-        # The heads stay in float32, as bfloat16 would move boxes by several pixels.
-        chances = self.detr.class_labels_classifier(queries).softmax(-1)
-        return chances, self.detr.bbox_predictor(queries).sigmoid(), maps[0].permute(0, 2, 3, 1).float()
+        return *self.heads(queries), maps[0].permute(0, 2, 3, 1).float()
+
+    def heads(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        return self.detr.class_labels_classifier(queries).softmax(-1), self.detr.bbox_predictor(
+            queries
+        ).sigmoid()
 
 
-def on_device(folder: Path, device: str) -> Callable[[np.ndarray], list[tuple[np.ndarray, ...]]]:
+def on_device(
+    folder: Path, device: str, precision: Precision = "float32"
+) -> Callable[[np.ndarray], list[tuple[np.ndarray, ...]]]:
     """A function from a batch of pictures to each one's outputs."""
     network = Network(folder).to(device)
+    # The heads stay in float32, as bfloat16 would move boxes by several pixels.
+    network.heads = autocast(device, "float32")(network.heads)  # type: ignore[method-assign]
 
     @torch.inference_mode()
     def run(batch: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-        outputs = network(torch.from_numpy(batch).to(device))
-        return list(zip(*(output.cpu().numpy() for output in outputs), strict=True))
+        with autocast(device, precision):
+            outputs = network(torch.from_numpy(batch).to(device))
+        return list(zip(*map(to_numpy, outputs), strict=True))
 
     return run
 

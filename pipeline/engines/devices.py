@@ -25,7 +25,8 @@ def resolve_device(device: str) -> str:
     if device == "cpu":
         return device
     problem = gpu_problem(int(os.environ.get("LOCAL_RANK", 0)))  # torchrun gives each process its own.
-    if problem and device == "cuda":
+    # One process of several must not turn to the CPU, since the others would wait for it on their GPUs.
+    if problem and (device == "cuda" or (problem != NO_GPU and int(os.environ.get("WORLD_SIZE", 1)) > 1)):
         raise InputError(f"{problem}. Use --device cpu.")
     if problem and problem != NO_GPU:
         _warn_once(f"{problem}. The CPU is used.")

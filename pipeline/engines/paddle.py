@@ -46,6 +46,8 @@ class PaddleOcr(OcrEngine):
         language: str | None = Field(None, pattern=r"^\w+$")  # PaddleOCR's `lang`, such as fr or korean.
         min_confidence: float = Field(0.5, ge=0, le=1)
 
+    uses_gpu = False
+
     def missing(self) -> str | None:
         return lacking(["paddleocr", "onnxruntime"], 'pip install ".[paddle]" (in a clone of lstmr)')
 
@@ -55,6 +57,10 @@ class PaddleOcr(OcrEngine):
             for role, model in self._models.items()
         }
         return {"version": 1, "weights": weights, "min_confidence": self.options.min_confidence}
+
+    def alphabet(self) -> set[str] | None:
+        settings = YAML(typ="base", pure=True).load(self._models["rec"].folder / SETTINGS)
+        return set("".join(settings.get("PostProcess", {}).get("character_dict", ()))) or None
 
     def fetch(self, device: str) -> None:
         self._build(threads=1)  # Unusable models are reported once, not for every image.

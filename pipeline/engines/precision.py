@@ -1,15 +1,16 @@
 """The precision of every network is chosen here.
 
 Precision changes features, so an engine's recipe records it, and the engine then keeps to it on any machine:
-`fastest` chooses it once, `runs_on_gpu` says where it can run, and `runnable` says what to load.
+`fastest` chooses it once, and `runnable` says what to load.
 """
 
 import logging
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.support import openvino_core
 
 if TYPE_CHECKING:
@@ -23,11 +24,12 @@ class Hardware(NamedTuple):
     """What the networks will run on: this machine, or a cluster's workers."""
 
     device: str = "cpu"
-    bfloat16: bool = False
+    bfloat16: bool = False  # On that device.
+    cpu_bfloat16: bool = False  # For the networks that stay on the CPU.
 
     @classmethod
     def here(cls, device: str) -> "Hardware":
-        return cls(device, has_bfloat16(device))
+        return cls(device, has_bfloat16(device), has_bfloat16("cpu"))
 
 
 def has_bfloat16(device: str) -> bool:
@@ -49,12 +51,7 @@ def fastest(hardware: Hardware, int8: bool = False) -> Precision:
 
 def default_precision(device: str) -> Precision:
     """For a network whose precision nothing records. All CPUs then give the same values."""
-    return "float32" if device == "cpu" else fastest(Hardware.here(device))
-
-
-def runs_on_gpu(precision: Precision) -> bool:
-    """The 8-bit networks are OpenVINO's, for a CPU."""
-    return precision != "int8"
+    return "float32" if device == "cpu" else fastest(Hardware(device, has_bfloat16(device)))
 
 
 @cache
@@ -65,6 +62,11 @@ def runnable(precision: Precision, device: str) -> Precision:
         log.warning(f"This {kind} has no bfloat16, so what was computed in it is continued in float32.")
         return "float32"
     return precision
+
+
+def recorded(options: Strict) -> dict[str, Any]:
+    """An engine's options for its recipe. bfloat16 is left out unless it is on, as in the first release."""
+    return {name: value for name, value in options.model_dump().items() if value or name != "bfloat16"}
 
 
 def torch_dtype(precision: Precision) -> "torch.dtype":

@@ -19,6 +19,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import OcrEngine
+from lstmr.pipeline.engines.precision import Hardware, recorded, runnable
 from lstmr.pipeline.engines.support import (
     along_text,
     as_quad,
@@ -71,6 +72,9 @@ class RapidOcr(OcrEngine):
 
     class Options(Strict):
         min_confidence: float = Field(0.5, ge=0, le=1)
+        bfloat16: bool = False  # For finding lines. The recogniser would misread more letters in it.
+
+    uses_gpu = False
 
     def __init__(self, spec: EngineSpec, base: Path) -> None:
         super().__init__(spec, base)
@@ -87,16 +91,25 @@ class RapidOcr(OcrEngine):
 
     def recipe(self) -> dict[str, Any]:
         weights = {role: hash_file(model_path(role)) for role in MODELS}
-        return {"version": 1, "weights": weights, "scale": self.scale, **self.options.model_dump()}
+        return {"version": 1, "weights": weights, "scale": self.scale, **recorded(self.options)}
+
+    def precision_options(self, hardware: Hardware) -> dict[str, bool]:
+        return {"bfloat16": hardware.cpu_bfloat16}
+
+    def alphabet(self) -> set[str]:
+        return set(_characters(openvino_core().read_model(model_path("recogniser"))))
 
     def load(self, device: str, threads: int) -> None:
         start_opencv(threads)
         from rapidocr.ch_ppocr_det.utils import DBPostProcess
 
         networks = {role: openvino_core().read_model(model_path(role)) for role in MODELS}
-        alphabet = networks["recogniser"].get_rt_info(["framework", "character"]).astype(str)
-        self._alphabet = ["", *alphabet.splitlines(), " "]
-        self._networks = {role: compile_for_cpu(network, threads) for role, network in networks.items()}
+        self._alphabet = ["", *_characters(networks["recogniser"]), " "]
+        halved = self.options.bfloat16 and runnable("bfloat16", "cpu") == "bfloat16"
+        self._networks = {
+            role: compile_for_cpu(network, threads, halved and role == "detector")
+            for role, network in networks.items()
+        }
         # RapidOCR's own settings.
         self._outline = DBPostProcess(thresh=0.3, box_thresh=0.5, unclip_ratio=1.6, use_dilation=True)
 
@@ -149,6 +162,10 @@ class RapidOcr(OcrEngine):
         columns = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))  # CTC: no blanks or repeats
         text = "".join(self._alphabet[index] for index in best[columns])
         return Reading(text, chances[columns, best[columns]], (columns + 0.5) * COLUMN, length, corners)
+
+
+def _characters(recogniser: Any) -> list[str]:
+    return recogniser.get_rt_info(["framework", "character"]).astype(str).splitlines()
 
 
 def _straighten(pixels: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ class Tesseract(OcrEngine):
         psm: int = Field(11, ge=3, le=13)  # Tesseract's page layouts; 11 is scattered text.
         min_confidence: float = Field(0.5, ge=0, le=1)
 
+    uses_gpu = False
     _threads = 1
 
     @property
@@ -60,6 +62,23 @@ class Tesseract(OcrEngine):
     def recipe(self) -> dict[str, Any]:
         weights = [[language, hash_file(self._installed[language])] for language in self._languages]
         return {"version": 1, "weights": weights, **self.options.model_dump()}
+
+    def alphabet(self) -> set[str] | None:
+        if not shutil.which("combine_tessdata"):
+            return None
+        characters: set[str] = set()
+        for language in self._languages:
+            with tempfile.TemporaryDirectory() as scratch:
+                listing = Path(scratch, "language.lstm-unicharset")  # The suffix chooses the part.
+                subprocess.run(
+                    ["combine_tessdata", "-e", self._installed[language], listing], capture_output=True
+                )
+                if not listing.exists():
+                    return None
+                characters.update(
+                    *(line.split(b" ")[0].decode() for line in listing.read_bytes().splitlines())
+                )
+        return characters
 
     def load(self, device: str, threads: int) -> None:
         self._threads = threads

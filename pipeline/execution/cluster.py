@@ -5,8 +5,9 @@ import logging
 import os
 import sys
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from importlib.machinery import ModuleSpec
@@ -21,6 +22,7 @@ from distributed.system import MEMORY_LIMIT
 
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.pipeline.engines.devices import gpu_problem, usable_gpus
+from lstmr.pipeline.engines.precision import Hardware, has_bfloat16
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.version import __version__
 
@@ -29,6 +31,8 @@ WORKER_BYTES = 2_500_000_000
 CONNECT_SECONDS = 10
 MOST_STARTS = 10
 GPU = "GPU"  # The resource that a worker with one declares, as Dask's docs name it.
+GPU_WORKER = f"a worker with `--resources {GPU}=1`"
+ANSWER_SECONDS = 60
 SCHEDULER_GONE = "The Dask scheduler has gone. Run again; what is finished is kept."
 QUIET_ON_LOOPBACK: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -58,6 +62,19 @@ class Pool(Protocol):
 
     def gpu_resources(self) -> dict[str, int] | None:
         """What a task must ask for to get a GPU."""
+
+    def hardware(self, device: str) -> Hardware:
+        """What the workers have in common, when `device` is asked for."""
+
+
+def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
+    """By address, as `Client.scheduler_info` gives them, which would wait for ever for a silent scheduler."""
+    try:
+        if client.scheduler:
+            return client.sync(client.scheduler.identity, callback_timeout=ANSWER_SECONDS)["workers"]
+    except OSError:
+        pass
+    raise LstmrError(SCHEDULER_GONE)
 
 
 @contextmanager
@@ -107,6 +124,9 @@ class _LocalPool:
     def gpu_resources(self) -> dict[str, int] | None:
         return {GPU: 1} if self._gpus else None
 
+    def hardware(self, device: str) -> Hardware:
+        return Hardware.here("cuda" if self._gpus else "cpu")
+
     async def _start(self, places: set[int]) -> None:
         new = {at: Nanny(self.client.scheduler.address, **self._options[at]) for at in places}
         self._nannies |= new
@@ -146,10 +166,19 @@ def remote_pool(address: str, work: Path | None = None, image: str | None = None
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
-        if not client.nthreads():
-            log.info(f"Waiting for a worker to join {address}.")
-            client.wait_for_workers(1)
-        yield _RemotePool(client, work, image)
+        pool = _RemotePool(client, work, image)
+        _wait_for(pool.size, f"a worker to join {address}")
+        yield pool
+
+
+def _wait_for(present: Callable[[], int], what: str) -> None:
+    """A queue may hold a job back for hours, so there is no limit, only a reminder."""
+    started, reminder = time.monotonic(), 0.0
+    while not present():
+        if (waited := time.monotonic() - started) >= reminder:
+            log.info(f"Waiting for {what}.")
+            reminder = max(2 * waited, ANSWER_SECONDS)
+        time.sleep(0.2)
 
 
 class _RemotePool:
@@ -162,16 +191,39 @@ class _RemotePool:
         self._declaring: set[str] = set()  # The workers that have declared a GPU.
 
     def size(self, gpu: bool = False) -> int:
-        try:
-            present = self.client.nthreads()
-        except OSError:
-            raise LstmrError(SCHEDULER_GONE) from None
+        return len(self._present(gpu))
+
+    def _present(self, gpu: bool) -> list[str]:
+        present = describe_workers(self.client)
         if new := [address for address in present if address not in self._admitted]:
             self._check(new)
-            workers = self.client.scheduler_info(n_workers=-1)["workers"]
-            self._declaring |= {address for address in workers if workers[address]["resources"].get(GPU)}
+            self._declaring.update(address for address in new if present[address]["resources"].get(GPU))
         able = self._admitted & self._declaring if gpu and self.gpu_resources() else self._admitted
-        return len(able.intersection(present))
+        return sorted(able.intersection(present))
+
+    def hardware(self, device: str) -> Hardware:
+        if device == "cuda":
+            _wait_for(lambda: self.size(gpu=True), f"{GPU_WORKER} to join, as --device is cuda")
+        gpus = []
+        for address, problem in self._ask(
+            self._present(gpu=True) if device != "cpu" else [], gpu_problem, 0
+        ).items():
+            if not problem:
+                gpus.append(address)
+            elif device == "cuda":
+                raise InputError(f"The worker {address} declares a GPU. {problem}.")
+            else:
+                log.warning(f"The worker {address} declares a GPU, and uses its CPU. {problem}.")
+        on_cpus = all(self._ask(self._present(gpu=False), has_bfloat16, "cpu").values())
+        if not gpus:
+            return Hardware("cpu", on_cpus, on_cpus)
+        return Hardware("cuda", all(self._ask(gpus, has_bfloat16, "cuda").values()), on_cpus)
+
+    def _ask(self, addresses: list[str], question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Without the workers that have just died."""
+        return (
+            self.client.run(question, *arguments, workers=addresses, on_error="ignore") if addresses else {}
+        )
 
     def gpu_resources(self) -> dict[str, int] | None:
         return {GPU: 1} if self._declaring or not self._all_have_gpus else None
@@ -179,7 +231,7 @@ class _RemotePool:
     @cached_property
     def _all_have_gpus(self) -> bool:
         """Such a cluster need not declare them."""
-        problems = self.client.run(gpu_problem, 0, on_error="return")
+        problems = self._ask(self._present(gpu=False), gpu_problem, 0)
         return bool(problems) and not any(problems.values())
 
     def _check(self, addresses: list[str]) -> None:

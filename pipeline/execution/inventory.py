@@ -1,11 +1,12 @@
 """What some stages should hold of some images, set against what the store holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from lstmr.manifests.schema import Manifest
 from lstmr.pipeline.collector import uncollected
+from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.execution.catalog import Catalog, ManifestCatalog
 from lstmr.pipeline.execution.planner import Plan, build_nodes, plan
 from lstmr.pipeline.execution.tasks import Row
@@ -18,11 +19,14 @@ from lstmr.pipeline.stages.choices import Choices, Engines
 from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind, ordinary_stages
 from lstmr.pipeline.stages.tokens import Tokens
 from lstmr.pipeline.store.folders import Store
+from lstmr.pipeline.store.snapshot import existing_head
 from lstmr.pipeline.store.twins import twin_index
 
 
 class Inventory:
     """Changes nothing in the store."""
+
+    engines: Engines  # With their precisions. Only `of` sets it.
 
     def __init__(
         self, work: Path, stages: Sequence[Stage], catalog: Catalog, word_vectors: WordVectors | None = None
@@ -36,16 +40,22 @@ class Inventory:
 
     @classmethod
     @uncollected()
-    def of(cls, work: Path, manifest: Manifest, variant: str) -> "Inventory":
-        """Of the ordinary stages that the manifest asks for."""
-        engines, vectors = Engines.of(manifest, variant), WordVectors()
+    def of(
+        cls, work: Path, manifest: Manifest, variant: str, hardware: Callable[[], Hardware] = Hardware
+    ) -> "Inventory":
+        """Of the ordinary stages that the manifest asks for. `hardware` is asked about new engines only."""
+        head, vectors = existing_head(work, variant), WordVectors()
+        made = [node.recipe["settings"] for node in (head.nodes if head else ())] + Store(work).settings()
+        engines = Engines.of(manifest, variant).settled(work, made, hardware)
         if engines.fasttext:
             path, memo = pretrained_model(engines.fasttext, work), Memo(work, "files")
             vectors = WordVectors(path, memo.hash_of(path), pretrained=True)
             memo.save()
         stages = build_stages(Choices(engines, work, vectors), STAGES)
         inputs = {name for stage in stages for name in stage.inputs}
-        return cls(work, stages, ManifestCatalog(work, manifest, engines, inputs), vectors)
+        inventory = cls(work, stages, ManifestCatalog(work, manifest, engines, inputs), vectors)
+        inventory.engines = engines
+        return inventory
 
     @property
     def stages(self) -> list[Stage]:

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from lstmr.manifests.errors import LstmrError, counted
-from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.engines.devices import resolve_device
+from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.tasks import Task
 from lstmr.pipeline.features.word_vectors import corpus_sample, train_local_model
@@ -15,10 +16,13 @@ from lstmr.pipeline.files import TEMPORARY, write_json
 from lstmr.pipeline.progress import progress_bar
 from lstmr.pipeline.readers.sources.files import local_file
 from lstmr.pipeline.records import TRAINING
+from lstmr.pipeline.stages.base import Stage
 from lstmr.pipeline.stages.registry import Phase, kind
 from lstmr.pipeline.store.folders import MODEL_FOLDER
+from lstmr.pipeline.store.recipe import PRECISIONS
 
 if TYPE_CHECKING:
+    from lstmr.pipeline.execution.cluster import Pool
     from lstmr.pipeline.execution.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -32,6 +36,14 @@ class Cluster(NamedTuple):
     workers: int | None = None
     scheduler: str | None = None
 
+    def hardware(self) -> Hardware:
+        if not self.scheduler:
+            return Hardware.here(resolve_device(self.device))
+        from lstmr.pipeline.execution.cluster import remote_pool
+
+        with remote_pool(self.scheduler) as pool:
+            return pool.hardware(self.device)
+
 
 class Preparation:
     def __init__(self, inventory: Inventory, cluster: Cluster) -> None:
@@ -41,24 +53,45 @@ class Preparation:
         self.device = device if self.scheduler else resolve_device(device)
         for phase in () if self.scheduler else inventory.phases:
             if phase[0].slow and phase[0].model and inventory.lacking(*(stage.name for stage in phase)):
-                phase[0].model.fetch(self.device)
+                phase[0].model.fetch(self.device if phase[0].uses_gpu else "cpu")
 
     @cached_property
-    def runner(self) -> "Runner":
+    def _pool(self) -> "Pool":
         """Started on first use: an unchanged data set needs no cluster, nor Dask's import."""
         from lstmr.pipeline.execution import cluster
-        from lstmr.pipeline.execution.runner import Runner
 
         catalog = self.inventory.catalog
         if self.scheduler:
             readable = (item.path for row, item in enumerate(catalog.items) if row not in catalog.failed)
             image = next(readable, None) if any(phase[0].slow for phase in self.inventory.phases) else None
-            pool = cluster.remote_pool(self.scheduler, self.inventory.work, image and local_file(image))
-        else:
-            pool = cluster.local_pool(
-                self.workers or min(cluster.default_workers(self.device), len(catalog.items))
+            work = self.inventory.work
+            return self._stack.enter_context(
+                cluster.remote_pool(self.scheduler, work, image and local_file(image))
             )
-        return Runner(self._stack.enter_context(pool))
+        workers = self.workers or min(cluster.default_workers(self.device), len(catalog.items))
+        return self._stack.enter_context(cluster.local_pool(workers, self.device))
+
+    @cached_property
+    def runner(self) -> "Runner":
+        from lstmr.pipeline.execution.runner import Runner
+
+        return Runner(self._pool)
+
+    def _device_for(self, stage: Stage) -> str:
+        """Also says where the machine does not suit the precision that the stage has to keep to."""
+        int8, bfloat16 = (stage.settings.get(name) for name in PRECISIONS)
+        if not (stage.uses_gpu or int8 or bfloat16):
+            return "cpu"
+        hardware = self._pool.hardware(self.device)
+        on_gpu, engine = stage.uses_gpu and hardware.device == "cuda", stage.settings.get("engine")
+        if int8 and hardware.device == "cuda":
+            log.warning(
+                f"{engine} runs on the CPU, since its features in this WORK are in 8 bits. To compute "
+                "them all again on the GPU, give it `options: {int8: false, bfloat16: true}` in the manifest."
+            )
+        if bfloat16 and not (hardware.bfloat16 if on_gpu else hardware.cpu_bfloat16):
+            log.warning(f"{engine} is in bfloat16 in this WORK. Workers that lack it go on in float32.")
+        return self.device if on_gpu else "cpu"
 
     def run(self) -> dict[str, int]:
         """Returns, by stage, the number of images that were computed."""
@@ -99,7 +132,9 @@ class Preparation:
                 f"To renew it then, delete {note.parent} and prepare again."
             )
         try:
-            self.runner.call(train_local_model, corpus, self.store.root / MODEL_FOLDER)
+            self.runner.call(
+                train_local_model, corpus, self.store.root / MODEL_FOLDER, title="FastText's training"
+            )
         except KilledWorker:
             raise LstmrError(
                 "The worker that trains FastText keeps dying, perhaps for want of memory."
@@ -136,7 +171,7 @@ class Preparation:
         for node in nodes:
             self.store.describe(node.folder, node.recipe)
         folders = {node.name: self.store.root / node.folder for node in nodes}
-        task, runner = Task(phase, folders, self.device, rows), self.runner
+        task, runner = Task(phase, folders, self._device_for(phase[0]), rows), self.runner
         with progress_bar(", ".join(folders), len(rows)) as advance:
             failed = runner.run(task, advance)
         for node in nodes:

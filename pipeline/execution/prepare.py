@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import DEFAULT_VARIANT
+from lstmr.pipeline.engines.devices import check_device
+from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.execution.inventory import Inventory
+from lstmr.pipeline.execution.letters import mention_unwritable
 from lstmr.pipeline.execution.preparation import Cluster, Preparation
 from lstmr.pipeline.execution.summary import conclude
 from lstmr.pipeline.store.requests import read_requests
-from lstmr.pipeline.store.snapshot import existing_head
 from lstmr.pipeline.work import locked, read_manifest, save_variant, with_variant
 
 
@@ -35,13 +38,14 @@ def prepare(
         raise InputError("--workers sizes a local cluster, and --scheduler uses an existing one. Give one.")
     if workers is not None and workers < 1:
         raise InputError("There must be at least one worker.")
+    check_device(device)
+    cluster = Cluster(device, workers, scheduler)
     read_manifest(work)  # So that a wrong folder gets no lock file.
     with nullcontext() if dry_run else locked(work):
         manifest = with_variant(
             read_manifest(work), work, variant, [ocr] if isinstance(ocr, str) else ocr, objects
         )
-        existing_head(work, variant)  # Refuses a newer format before anything is written.
-        inventory = Inventory.of(work, manifest, variant)
+        inventory = Inventory.of(work, manifest, variant, Hardware if dry_run else cache(cluster.hardware))
         report: dict[str, Any] = {"variant": variant, "images": len(inventory.catalog.items)}
         missing = inventory.missing()
         computed = dict.fromkeys(missing, 0)
@@ -49,8 +53,9 @@ def prepare(
             return report | {"computed": computed, "missing": missing, "failed": inventory.catalog.failures()}
         for node in read_requests(work, variant):  # Not computed here, but their damaged shards must go.
             inventory.store.index(node.folder)
-        preparation = Preparation(inventory, Cluster(device, workers, scheduler))
+        preparation = Preparation(inventory, cluster)
         save_variant(manifest, work, variant)
         computed |= {name: count for name, count in preparation.run().items() if name in computed}
         head = conclude(inventory, manifest, variant)
-        return report | {"computed": computed, "failed": head.failed, "summary": head.summary}
+        report |= {"computed": computed, "failed": head.failed, "summary": head.summary}
+        return report | {"unwritable_letters": mention_unwritable(inventory.catalog.items, inventory.stages)}

@@ -1,13 +1,14 @@
 """Hands batches to Dask's workers, and finds the item at fault when one of them dies."""
 
+import logging
 import math
 import threading
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -17,10 +18,13 @@ from distributed.protocol import pickle
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.collector import uncollected
-from lstmr.pipeline.execution.cluster import SCHEDULER_GONE, Pool
-from lstmr.pipeline.execution.tasks import Row, Task, run_task
+from lstmr.pipeline.execution.cluster import SCHEDULER_GONE, Pool, describe_workers
+from lstmr.pipeline.execution.tasks import Row, Task, run_task, unload
+from lstmr.pipeline.execution.watch import PAUSE_SHARE, Watch
 from lstmr.pipeline.store.shard import SHARD_SIZE
 
+log = logging.getLogger(__name__)
+IDLE_WORKER_BYTES = 500_000_000
 SLOW_TASK_IMAGES = 16
 MOST_DEATHS_IN_A_ROW = 20
 TRIES_ALONE = 2
@@ -56,12 +60,19 @@ class Runner:
         self._chosen: str | None = None
         pool.size()  # Starts or checks the workers before any work.
 
-    def call(self, function: Callable[..., Any], *arguments: Any, gpu: bool = False) -> Any:
+    def call(self, function: Callable[..., R], *arguments: Any, title: str, gpu: bool = False) -> R:
         """Run one function on one worker. Raises KilledWorker if that dies each time."""
-        for _ in range(TRIES_ALONE - 1):
-            with suppress(KilledWorker):
-                return self._result(self._submit(function, *arguments, gpu=gpu))
-        return self._result(self._submit(function, *arguments, gpu=gpu))
+        watch, deaths = Watch(self._pool, title, gpu), 0
+        while True:
+            future, stuck = self._submit(function, *arguments, gpu=gpu), False
+            while not (stuck or future.done()):
+                stuck = bool(self._wait(watch, [future]))
+            try:
+                if not stuck:
+                    return _result(future)
+            except KilledWorker:
+                if (deaths := deaths + 1) == TRIES_ALONE:
+                    raise
 
     def map(
         self,
@@ -72,34 +83,36 @@ class Runner:
         largest: int,
         smallest: int = 1,
         gpu: bool = False,
-        one_process: bool = False,
+        large_model_bytes: int = 0,
     ) -> Iterator[Finished[T, R]]:
         """Pass the items to `function` in batches, and yield each batch as it finishes, in any order.
 
         Batches shrink from `largest` to `smallest` towards the end, so that all workers finish together.
         An error in `function` is raised here. A worker with several threads may run several batches at
         once. With `gpu`, only workers that have one are used. `title` names the work in messages.
+        With `large_model_bytes`, all batches go to one worker that has room for so many.
         """
-        halves: deque[list[T]] = deque()  # Of batches whose worker died.
+        again: deque[list[T]] = deque()  # Halves of batches whose worker died, and a paused worker's batches.
         running: dict[Future, list[T]] = {}
         suspects: list[T] = []
         start = deaths = 0
-        while start < len(items) or halves or running:
+        watch, one_process = Watch(self._pool, title, gpu), bool(large_model_bytes)
+        while start < len(items) or again or running:
             workers = 1 if one_process else max(1, self._pool.size(gpu))
             # Two per worker hide the round trip, and keep few items under suspicion when one dies.
-            while (halves or start < len(items)) and len(running) < (1 if one_process else 2 * workers):
-                if halves:
-                    batch = halves.popleft()
+            while (again or start < len(items)) and len(running) < (1 if one_process else 2 * workers):
+                if again:
+                    batch = again.popleft()
                 else:
                     size = min(largest, max(smallest, math.ceil((len(items) - start) / (4 * workers))))
                     batch, start = list(items[start : start + size]), start + size
-                worker = self._favourite() if one_process else None
+                worker = self._worker_with_room(large_model_bytes) if one_process else None
                 running[self._submit(function, batch, gpu=gpu, worker=worker)] = batch
-            self._wait()
+            again.extendleft(map(running.pop, self._wait(watch, running)))
             for future in [future for future in running if future.done()]:
                 batch = running.pop(future)
                 try:
-                    result, deaths = self._result(future), 0
+                    result, deaths = _result(future), 0
                 except KilledWorker:
                     if (deaths := deaths + 1) > MOST_DEATHS_IN_A_ROW * workers:
                         raise LstmrError(
@@ -109,25 +122,29 @@ class Runner:
                     if len(batch) == 1:
                         suspects += batch
                     else:
-                        halves.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                        again.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
                 else:
                     yield Finished(batch, result)
+                    watch.progressed()
         for item in suspects:  # With nothing else running, a death is this item's doing.
             try:
-                yield Finished([item], self.call(function, [item], gpu=gpu))
+                yield Finished([item], self.call(function, [item], title=title, gpu=gpu))
             except KilledWorker:
                 yield Finished([item], died=True)
 
     def run(self, task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
         stage, failed = task.phase[0], {}
+        if stage.large_model_bytes and not self._worker_with_room(stage.large_model_bytes):
+            return _run_here(task, advance)
         for batch in self.map(
             partial(_run_rows, replace(task, rows=[])),
             task.rows,
             title=f"the stage {stage.name}",
             largest=SLOW_TASK_IMAGES if stage.slow else SHARD_SIZE,
             smallest=1 if stage.slow else SHARD_SIZE,
-            one_process=stage.one_process,
+            gpu=task.device != "cpu",
+            large_model_bytes=stage.large_model_bytes,
         ):
             if batch.died:
                 (row,) = batch.items
@@ -137,10 +154,16 @@ class Runner:
             advance(len(batch.items))
         return failed
 
-    def _favourite(self) -> str | None:
+    def _worker_with_room(self, size: int) -> str | None:
         """The same worker for as long as it lives, so that only one loads a large model."""
-        if self._chosen not in (present := self._pool.client.nthreads()):
-            self._chosen = min(present, default=None)
+        roomy = [
+            address
+            for address, worker in describe_workers(self._pool.client).items()
+            if worker["status"] == "running"
+            and (worker["memory_limit"] or math.inf) * PAUSE_SHARE > size + IDLE_WORKER_BYTES
+        ]
+        if self._chosen not in roomy:
+            self._chosen = min(roomy, default=None)
         return self._chosen
 
     def _submit(
@@ -162,15 +185,36 @@ class Runner:
         future.add_done_callback(lambda _: self._news.set())
         return future
 
-    def _wait(self) -> None:
+    def _wait(self, watch: Watch, futures: Collection[Future]) -> list[Future]:
+        """Until there is news. Returns the futures that were stuck, and are now cancelled."""
         self._pool.size()
+        keys = watch.stuck({future.key for future in futures})
+        if stuck := [future for future in futures if future.key in keys]:
+            self._pool.client.cancel(stuck)
         self._news.wait(1)  # A second at most, so that workers which come and go are noticed.
         self._news.clear()
+        return stuck
 
-    def _result(self, future: Future) -> Any:
-        while not future.done():
-            self._wait()
-        try:
-            return future.result()
-        except CancelledError:
-            raise LstmrError(SCHEDULER_GONE) from None
+
+def _result(future: Future) -> Any:
+    try:
+        return future.result()
+    except CancelledError:
+        raise LstmrError(SCHEDULER_GONE) from None
+
+
+def _run_here(task: Task, advance: Callable[[int], None]) -> dict[int, str]:
+    stage = task.phase[0]
+    log.info(
+        f"No worker's memory limit has room for the {stage.large_model_bytes / 1e9:.1f} GB model of "
+        f"the stage {stage.name}, so this process loads it."
+    )
+    own, failed = replace(task, phase=deepcopy(task.phase)), {}  # A copy, so that the model can be let go.
+    try:
+        for start in range(0, len(task.rows), SHARD_SIZE):
+            rows = task.rows[start : start + SHARD_SIZE]
+            failed |= run_task(replace(own, rows=rows), threads=1)
+            advance(len(rows))
+    finally:
+        unload()
+    return failed

@@ -60,7 +60,7 @@ def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> Head:
         digest=variant_digest(nodes, table, found),
         nodes=nodes,
         layout=layout,
-        engines=engines.model_dump(),
+        engines=inventory.engines.model_dump(),
         word_vectors=inventory.word_vectors.checksum if inventory.word_vectors else None,
         failed=failed,
         summary=summary.figures,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.collector import uncollected
-from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.engines.devices import resolve_device
 from lstmr.pipeline.stages.base import Sample, Stage
 from lstmr.pipeline.stages.registry import Phase
 from lstmr.pipeline.store.shard import PART, SHARD, SHARD_SIZE, Entry, Location, read_each, write_shard
@@ -43,7 +43,7 @@ def run_task(task: Task, threads: int) -> dict[int, str]:
     """Returns the reason for each row that failed. Errors of the machine, such as a full disk, are raised."""
     slow = task.phase[0].slow
     with _one_at_a_time, nullcontext() if slow else uncollected():
-        device = resolve_device(task.device) if slow else "cpu"
+        device = resolve_device(task.device) if task.phase[0].uses_gpu else "cpu"
         _load(task, device, threads)
         step = SHARD_SIZE if not slow else GPU_BATCH if device == "cuda" else 1
         failed: dict[int, str] = {}
@@ -75,6 +75,10 @@ def _load(task: Task, device: str, threads: int) -> None:
         _loaded[key] = first.model
     for stage in task.phase:
         stage.model = _loaded[key]
+
+
+def unload() -> None:
+    _loaded.clear()
 
 
 def _with_parents(rows: Sequence[Row]) -> list[Row]:

@@ -73,8 +73,8 @@ class Stage(ABC):
     exact: ClassVar[tuple[str, ...]] = ()  # Those without floats, which go into the variant's digest.
     width: ClassVar[str | None] = None  # The field of Layout that holds the width of `features`.
 
-    slow: ClassVar[bool] = False  # Runs in small tasks, on the GPU if there is one, and saves as it goes.
-    one_process = False  # Its model is too large to load in every worker.
+    slow: ClassVar[bool] = False  # Runs in small tasks, on a GPU if its model can, and saves as it goes.
+    large_model_bytes = 0  # If set, one process that has so much room loads the model, and no other.
     leads: ClassVar[bool] = False  # Runs before the other stages that share its model.
     counted: ClassVar[bool] = True  # `prepare` and `status` list it.
     shown: ClassVar[bool] = True  # Its values mean something to a reader of `show`.
@@ -101,8 +101,13 @@ class Stage(ABC):
         """While this stays the same, a worker keeps the model that it has loaded."""
         return hash_value([self.name, self.settings])
 
+    @property
+    def uses_gpu(self) -> bool:
+        return self.slow and getattr(self.model, "uses_gpu", True)
+
     def load(self, device: str, threads: int) -> None:
         if self.model is not None:
+            device = device if self.uses_gpu else "cpu"
             self.model.fetch(device)
             self.model.load(device, threads)
 

@@ -1,6 +1,6 @@
 """What a variant chooses from the manifest, which is all that its stages are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import EngineSpec, Manifest
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import Engine
+from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.engines.registry import OBJECTS, OCR, SOURCES, object_engine, ocr_engine
 from lstmr.pipeline.features.word_vectors import WordVectors
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
@@ -52,11 +53,36 @@ class Engines(Strict):
 
     def check_names(self, base: Path) -> None:
         """Refuse unknown engines and options, without asking whether they are installed."""
-        for spec in self.ocr.values():
-            if spec.engine != "file":
-                ocr_engine(spec, base)
+        self._built(base)
+
+    def settled(
+        self, base: Path, made: Iterable[dict[str, Any]], hardware: Callable[[], Hardware]
+    ) -> "Engines":
+        """With each precision that the manifest leaves open written into the engine's options.
+
+        It is that of the first settings in `made` that differ in nothing else, so that stored records stay
+        valid on any machine. Failing that, it is the quickest on the hardware.
+        """
+        engines, made = self.model_copy(deep=True), list(made)
+        for spec, engine in engines._built(base):
+            names = engine.precision_options(Hardware()).keys()
+            if not names or names & spec.options.keys():
+                continue
+            own = engine_settings(spec, engine)
+            for each in made:
+                if all(each.get(key) == own.get(key) for key in {*each, *own} - names):
+                    spec.options |= {name: each.get(name, False) for name in names}
+                    break
+            else:
+                spec.options |= engine.precision_options(hardware())
+        return engines
+
+    def _built(self, base: Path) -> list[tuple[EngineSpec, Engine]]:
+        built: list[tuple[EngineSpec, Engine]]
+        built = [(spec, ocr_engine(spec, base)) for spec in self.ocr.values() if spec.engine != "file"]
         if self.objects.engine not in SOURCES[OBJECTS]:
-            object_engine(self.objects, base)
+            built.append((self.objects, object_engine(self.objects, base)))
+        return built
 
 
 def engine_settings(spec: EngineSpec, engine: Engine) -> dict[str, Any]:

@@ -15,7 +15,8 @@ class Embedding(Stage):
     def __init__(self, vectors: WordVectors, settings: dict[str, Any]) -> None:
         # A local model is trained only once the tokens exist, so its hash is in the keys and not here.
         super().__init__(vectors, settings | ({"weights": vectors.checksum} if vectors.pretrained else {}))
-        self.one_process = vectors.pretrained
+        if vectors.pretrained and vectors.path:
+            self.large_model_bytes = vectors.path.stat().st_size
 
     @property
     def model_key(self) -> str:

@@ -1,6 +1,7 @@
 """WORK/store: one folder per stage and recipe, with the shards in it."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from sys import intern
@@ -70,6 +71,12 @@ class Store:
     def describe(self, folder: str, recipe: Mapping[str, Any]) -> None:
         if self._stored_recipe(folder) is None:
             write_json(self.root / folder / RECIPE, {"format": FORMAT, **recipe}, indent=2)
+
+    def settings(self) -> list[dict[str, Any]]:
+        """Those of every stage that has records here, the fullest folder first."""
+        sizes = Counter(path.parent.name for path in sorted(self.root.glob("*/*.h5")))
+        recipes = (self._stored_recipe(folder) for folder, _ in sizes.most_common())
+        return [recipe["settings"] for recipe in recipes if recipe and "settings" in recipe]
 
     def _stored_recipe(self, folder: str) -> dict[str, Any] | None:
         try:

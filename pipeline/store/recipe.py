@@ -1,6 +1,7 @@
 """RUN/recipe.json: how a run's features were made, so that new images can be treated alike."""
 
 import json
+import logging
 import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,9 +12,11 @@ from lstmr.pipeline.features.word_vectors import WordVectors, pretrained_model
 from lstmr.pipeline.files import hash_file, replacing, write_json
 from lstmr.pipeline.records import Layout
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 RECIPE, LOCAL_MODEL = "recipe.json", "fasttext.bin"
 VERSION = "stage version"  # Its key among a stage's settings.
+PRECISIONS = ("int8", "bfloat16")  # The settings that `prepare` chooses by the machine.
 
 
 @dataclass
@@ -62,11 +65,18 @@ def stored_layout(fields: dict[str, Any]) -> Layout:
 
 
 def differences(trained: dict[str, Any], found: dict[str, Any]) -> str:
-    """How two stages' settings differ, in words; empty if they do not."""
+    """How two stages' settings differ, in words; empty if they do not.
+
+    Precision alone only gets a warning, or a run could not read a WORK from another kind of machine.
+    """
     trained, found = json.loads(json.dumps([trained, found]))
     keys = ["engine"] if trained.get("engine") != found.get("engine") else sorted({*trained, *found})
-    return "; ".join(
-        f"{key} was {trained.get(key)} and is {found.get(key)}"
-        for key in keys
-        if trained.get(key) != found.get(key)
-    )
+    keys = [key for key in keys if trained.get(key) != found.get(key)]
+    if keys and set(keys) <= set(PRECISIONS):
+        options = json.dumps({key: trained.get(key, False) for key in PRECISIONS if key in trained | found})
+        log.warning(
+            f"The run was trained with {trained.get('engine')} in another precision, so these features are "
+            f"close to its own and not equal. For the same ones, give that engine `options: {options}`."
+        )
+        return ""
+    return "; ".join(f"{key} was {trained.get(key)} and is {found.get(key)}" for key in keys)

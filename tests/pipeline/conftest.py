@@ -1,5 +1,6 @@
 """Four blank pictures with tokens from a file, and fixtures that prepare them."""
 
+import logging
 import shutil
 
 import pytest
@@ -27,6 +28,18 @@ def write_data(folder, signs=SIGNS, says="A sign that says"):
     ]
     write_rows(folder / "train.json", rows)
     write_rows(folder / "ocr.json", [rosetta_row(name, words) for name, words in signs.items()])
+
+
+@pytest.fixture
+def said(monkeypatch):
+    """lstmr's log. caplog will not do: once a command has run, the log no longer reaches the root."""
+    lines, log = [], logging.getLogger("lstmr")
+    handler, level = logging.Handler(), log.level
+    handler.emit = lambda record: lines.append(record.getMessage())
+    monkeypatch.setattr(log, "handlers", [handler])
+    log.setLevel(logging.INFO)
+    yield lines
+    log.setLevel(level)
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from torchvision.ops import roi_align
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.detr import pool
 from lstmr.pipeline.engines.detr_network import on_device
+from lstmr.pipeline.engines.precision import default_precision, has_bfloat16
 from lstmr.pipeline.engines.registry import object_engine
 from lstmr.pipeline.readers.images import open_image
 from tests.pipeline.engines.models import sign, spec
@@ -57,7 +58,7 @@ def in_pytorch(exact):
 def test_batches_in_pytorch_agree_with_openvino(device, tolerance, exact):
     pictures = [sign(["Stop here"])[0], sign(["Exit"], size=(200, 500))[0], sign(["Open"], 30)[0]]
     batched = copy(exact)
-    batched._network = on_device(batched._folder, device)
+    batched._network = on_device(batched._folder, device, default_precision(device))
     results = batched.detect(pictures, [BOXES] * 3), exact.detect(pictures, [BOXES] * 3)
     for (found, appearance), (expected, expected_appearance) in zip(*results, strict=True):
         assert np.linalg.norm(appearance - expected_appearance) < tolerance * np.linalg.norm(appearance)
@@ -107,6 +108,28 @@ def test_int8_stays_close_to_float32(shared, exact, loaded):
             found.labels[np.abs(found.boxes - expected.boxes[0]).sum(axis=1).argmin()] == expected.labels[0]
         )
     assert loaded("detr").recipe() != exact.recipe()
+
+
+def test_bfloat16_only_rounds_the_features(exact, weights):
+    halved = object_engine(spec("detr", size=256, int8=False, bfloat16=True), weights)
+    assert halved.recipe() == exact.recipe() | {"bfloat16": True}
+    halved.load("cpu", 1)
+    pictures = [sign(["Stop here"])[0]]
+    ours, theirs = (engine.detect(pictures, [BOXES])[0][1] for engine in (halved, exact))
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    assert error < 0.1 and (error > 0) == has_bfloat16("cpu")
+
+
+def test_pytorch_keeps_to_its_precision_under_a_callers_autocast(exact, in_pytorch):
+    batch = np.array([sign(["Exit"])[0].resize((64, 64))])
+    with torch.autocast("cpu", torch.bfloat16):
+        (found,) = in_pytorch(batch)
+    np.testing.assert_equal(found, in_pytorch(batch)[0])
+    (halved,) = on_device(exact._folder, "cpu", "bfloat16")(batch)
+    assert {each.dtype for each in halved} == {np.dtype(np.float32)}
+    assert not np.array_equal(halved[2], found[2])
+    boxes = torch.from_numpy(halved[1])
+    assert (boxes.bfloat16() != boxes).any()  # They have not been rounded to it.
 
 
 def test_a_pickled_engine_carries_no_path_of_this_machines_caches(build):

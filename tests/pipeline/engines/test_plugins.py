@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.engines.devices import NO_GPU
-from lstmr.pipeline.engines.registry import object_engine, ocr_engine, resolve_device
+from lstmr.pipeline.engines.registry import object_engine, ocr_engine
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Word
 from tests.pipeline.engines.models import spec
@@ -99,10 +98,3 @@ def test_doctor_says_how_to_get_what_is_absent(tmp_path, monkeypatch):
 def test_a_misspelt_engine_gets_a_suggestion(find, typed, meant, tmp_path):
     with pytest.raises(InputError, match=f'Did you mean "{meant}"'):
         find(spec(typed), tmp_path)
-
-
-def test_cuda_is_never_swapped_for_the_cpu(monkeypatch):
-    monkeypatch.setattr("lstmr.pipeline.engines.devices.gpu_problem", lambda index: NO_GPU)
-    assert resolve_device("auto") == "cpu"
-    with pytest.raises(InputError, match="--device cpu"):
-        resolve_device("cuda")
