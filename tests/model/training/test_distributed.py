@@ -1,0 +1,43 @@
+import os
+import socket
+import subprocess
+import sys
+
+# Rank 1 keeps rank 0 waiting in its backward pass, and then dies.
+SCRIPT = """
+import os, time, torch
+from lstmr.manifests.errors import LstmrError
+from lstmr.model.training import distributed
+
+distributed.QUIET_SECONDS = 0.5
+try:
+    with distributed.join_processes("cpu") as group:
+        network = group.wrap(torch.nn.Linear(1, 1))
+        network(torch.ones(1)).backward()
+        assert not group.exchanges
+        output = network(torch.ones(1))
+        if group.rank:
+            time.sleep(2)
+            os._exit(1)
+        output.backward()
+except LstmrError as error:
+    print(error)
+"""
+
+
+def test_a_rank_says_that_it_waits_and_how_to_go_on_when_another_has_died():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-c", SCRIPT],
+            env=os.environ | common | {"RANK": rank, "LOCAL_RANK": rank, "GLOO_SOCKET_IFNAME": "lo"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank in "01"
+    ]
+    (output, errors), _ = (rank.communicate(timeout=120) for rank in ranks)
+    assert "Rank 0 has waited" in errors
+    assert "Rank 0 has lost the other ranks" in output and "--resume" in output
