@@ -28,7 +28,7 @@ class Sentence(NamedTuple):
     words: list[Emitted]  # In the form that is scored.
     spelt: list[str]  # The same words as people write them.
     written: str
-    confidence: float = 0.0  # From 0 to 1. It ranks one run's captions, and is no probability.
+    confidence: float  # From 0 to 1. It ranks one run's captions, and is no probability.
 
     @property
     def plain(self) -> str:

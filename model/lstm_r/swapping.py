@@ -1,6 +1,5 @@
 """Training examples whose names are ones that the network has never seen. Only copying gets them right."""
 
-import os
 import re
 import string
 from collections.abc import Sequence
@@ -12,8 +11,6 @@ from lstmr.model.lstm_r.lexicon import COUNT_FEATURES, UNSEEN_COUNTS
 from lstmr.model.lstm_r.settings import Settings
 from lstmr.pipeline.features.phoc import phoc
 from lstmr.pipeline.features.vocabulary import UNK
-
-MODE = os.environ.get("MODE", "")
 
 
 def swap_names(

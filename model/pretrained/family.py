@@ -131,8 +131,8 @@ class Pretrained(Family):
         """A tuned model keeps the capitals and punctuation of its training captions."""
         text = sentence.tidy(guide.text, guide.cut_short)
         text = sentence.mention(text, legible, tokens, self.settings.must_mention)
-        traced = sentence.trace(text if self.tuned else sentence.as_sentence(text), tokens, self.respell)
-        return traced._replace(confidence=guide.confidence)
+        text = text if self.tuned else sentence.as_sentence(text)
+        return sentence.trace(text, tokens, self.respell, guide.confidence)
 
 
 def _captions(item: Item) -> list[str]:

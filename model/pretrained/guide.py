@@ -16,7 +16,8 @@ PIECES_PER_WORD = 5  # Bounds a caption in a script without spaces.
 CANDIDATES = 32
 # What follows these words is a quotation, with or without the marks.
 ANNOUNCES = re.compile(
-    r"\b(says?|saying|(that|which|signs?|text) read(s|ing)?|called|named|(en)?titled|labell?ed|the words?):?$",
+    r"\b(says?|saying|(that|which|signs?|text) read(s|ing)?"
+    r"|called|named|(en)?titled|labell?ed|the words?):?$",
     re.IGNORECASE,
 )
 # A phrase said twice running, or four words said twice anywhere.

@@ -56,7 +56,7 @@ def as_sentence(text: str) -> str:
     return text if text.rstrip('"').endswith((".", "!", "?")) else f"{text.rstrip(',;:')}."
 
 
-def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
+def trace(text: str, tokens: Sequence[Word], respell: bool, confidence: float) -> Sentence:
     """With `respell`, words take the picture's spelling, except a lone "the" and its like."""
     words: list[Emitted] = []
     spelt, written, done = [], "", 0
@@ -71,7 +71,7 @@ def trace(text: str, tokens: Sequence[Word], respell: bool) -> Sentence:
         words.append(Emitted(word.word, token))
         spelt.append(spelling)
         written, done = written + text[done:start] + spelling, end
-    return Sentence(words, spelt, written + text[done:])
+    return Sentence(words, spelt, written + text[done:], confidence)
 
 
 def keeps_case(examples: Iterable[tuple[str, Sequence[str]]]) -> bool:

@@ -1,6 +1,5 @@
 """What the report says of trained runs. All are scored on the same images."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +24,7 @@ class RunFigures:
     variant: str
     preset: str
     log: list[dict[str, Any]]
+    unfinished: str | None
     captions: dict[str, Sentence]  # By str(id), as is `cider`.
     cider: dict[str, float]
     scores: dict[str, Any]  # Empty if the images have no references.
@@ -73,6 +73,7 @@ def _figures(
     name: str, number: int, run: "Run", variant: Variant, items: list[Item], in_split: set[str]
 ) -> RunFigures:
     from lstmr.model.predicting import predict
+    from lstmr.model.run import read_log
 
     captions = dict(zip((str(item.id) for item in items), predict(run, variant, items), strict=True))
     references = {str(item.id): item.captions for item in items if item.captions}
@@ -83,18 +84,10 @@ def _figures(
         number=number,
         variant=variant.name,
         preset=run.description["preset"],
-        log=_read_log(run.folder) if run.folder else [],
+        log=read_log(run.folder) if run.folder else [],
+        unfinished=run.unfinished,
         captions=captions,
         cider={image: cider.score(image, caption) for image, caption in predictions.items()},
         scores=score(predictions, references, official=False) if references else {},
         in_split=in_split,
     )
-
-
-def _read_log(folder: Path) -> list[dict[str, Any]]:
-    from lstmr.model.run import LOG, intact
-
-    if not (folder / LOG).is_file():  # A run can be passed on without it.
-        return []
-    with intact(folder):
-        return [json.loads(line) for line in (folder / LOG).read_bytes().splitlines() if line.strip()]

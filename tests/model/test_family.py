@@ -66,7 +66,7 @@ class Pointer(family.Family):
         place, sentences = network(torch.ones(1)).argmax().item(), []
         for sample in samples:
             text = sample.texts[token := min(place, len(sample.texts) - 1)]
-            sentences.append(Sentence([Emitted(text.lower(), token)], [text], f"{text}!"))
+            sentences.append(Sentence([Emitted(text.lower(), token)], [text], f"{text}!", 1))
         return sentences
 
 

@@ -148,11 +148,11 @@ def test_tall_words_that_were_left_out_are_quoted_in_reading_order():
 
 def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
     tokens = [word("SALE", height=40), word("BIG"), word("SALE!"), word("THE"), word("eBay")]
-    traced = sentence.trace('The Ebay sign says "big sale".', tokens, respell=True)
+    traced = sentence.trace('The Ebay sign says "big sale".', tokens, respell=True, confidence=1)
     assert traced.written == 'The eBay sign says "BIG SALE".'
     assert traced.plain == "the ebay sign says big sale"
     assert [each.token for each in traced.words] == [3, 4, None, None, 1, 2]
-    assert sentence.trace("Ebay Sale", tokens, respell=False).written == "Ebay Sale"
+    assert sentence.trace("Ebay Sale", tokens, respell=False, confidence=1).written == "Ebay Sale"
 
 
 def test_a_caption_that_hits_the_limit_loses_its_loose_end():

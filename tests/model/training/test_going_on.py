@@ -152,5 +152,7 @@ def test_an_unfinished_run_says_where_it_stopped(work, finished, tmp_path):
     stopped, told = work / "runs/stopped", "stopped after epoch 1 of 5"
     assert told in run("predict", stopped, work, "--split", "val", "-o", tmp_path / "out.json").stderr
     assert told in run("caption", stopped, photo).stderr
+    run("report", work, "--run", "stopped", "-o", page := tmp_path / "report.html")
+    assert told in page.read_text()
     assert "unfinished" not in run("caption", finished, photo).stderr
     assert Run.load(stopped).identity != Run.load(finished).identity == Run.load(finished).identity
