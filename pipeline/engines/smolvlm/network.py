@@ -64,6 +64,7 @@ def convert(files: ModelFiles, int8: bool) -> Any:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.export.export(network, (torch.zeros((1, side, side, 3), dtype=torch.uint8),))
         model = openvino.convert_model(program)
+    model.reshape([1, side, side, 3])
     if int8:
         quantise(model)
     return model
