@@ -1,7 +1,7 @@
 """One image and its captions as the arrays that a run's settings call for."""
 
 from collections.abc import Collection, Sequence
-from itertools import chain
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +41,9 @@ class Sizes(NamedTuple):
 class Name(NamedTuple):
     """A word that an image's captions take from its text."""
 
-    slots: tuple[int, ...]  # The tokens that spell it, and then their near misses.
-    misread: int | None  # Its id, if there are only near misses and so it is taught from the vocabulary.
+    slots: tuple[int, ...]  # The tokens that spell it, and then their near misses; or else a stand-in.
+    misread: int | None  # Its id, if no token spells it and so it is taught from the vocabulary.
+    second_half: int | None  # The id of the word that always follows it, as "cola" does "coca".
 
 
 class Example(NamedTuple):
@@ -129,21 +130,28 @@ class ExampleBuilder:
             relations=np.concatenate(pair_parts, axis=-1).reshape(count * count, sizes.relations),
             words=words,
             captions=[self._answers(caption, features) for caption in captions],
-            names=self._names(captions, features.texts) if settings.swap else [],
+            names=self._names(captions, features) if settings.swap else [],
         )
 
-    def _names(self, captions: Sequence[list[CaptionWord]], texts: Sequence[str]) -> list[Name]:
+    def _names(self, captions: Sequence[list[CaptionWord]], features: Features) -> list[Name]:
+        """For a name that the OCR missed, the tallest spare token stands in, or it would only be recited."""
+        lexicon, index = self.lexicon, self.lexicon.vocabulary.index
         matches = {word.word: word.ocr_matches for caption in captions for word in caption}
-        taken, names = set(chain(*matches.values())), []
-        for word, slots in matches.items():
-            if self.lexicon.is_name(word):
-                near = near_misses(word, texts, taken) if self.settings.near_misses else ()
-                taken.update(near)
-                if slots or near:
-                    names.append(
-                        Name(slots + near, None if slots else self.lexicon.vocabulary.index.get(word))
-                    )
-        return names
+        pairs = ((first.word, second.word) for each in captions for first, second in pairwise(each))
+        halves = {first: index.get(second) for first, second in pairs if lexicon.are_bound(first, second)}
+        taken, slots = set(chain(*matches.values())), {}
+        for word in filter(lexicon.is_name, matches):
+            near = near_misses(word, features.texts, taken) if self.settings.near_misses else ()
+            taken.update(near)
+            slots[word] = matches[word] + near
+        heights = np.linalg.norm(features.quads[:, 3] - features.quads[:, 0], axis=1)
+        tallest = (at for at in np.argsort(-heights).tolist() if heights[at] > 0)
+        spare = (at for at in tallest if at not in taken and features.texts[at].isalpha())
+        return [
+            Name(own, None if matches[word] else index.get(word), halves.get(word))
+            for word, found in slots.items()
+            if (own := found or tuple(islice(spare, int(word in index))))
+        ]
 
     def _objects(self, regions: Regions | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if regions is None or not self.sizes.objects or not len(regions.features):

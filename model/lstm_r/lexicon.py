@@ -10,12 +10,12 @@ import numpy as np
 
 from lstmr.model.lstm_r.settings import Settings
 from lstmr.model.metrics.cider import document_frequencies
+from lstmr.model.writing import BOUND_SHARE, NAME_SHARE
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary
 from lstmr.pipeline.records import CaptionWord
 from lstmr.pipeline.text import normalise
 
 COUNT_FEATURES = 8
-NAME_SHARE = 0.25
 IMAGES_PER_THRESHOLD = 100  # A tiny data set cannot afford to drop its rare words.
 MOST_PHRASE_IMAGES = 20_000  # Bounds the memory; more would hardly change the weights.
 
@@ -95,6 +95,11 @@ class Lexicon:
             self.copied.get(word, 0) >= NAME_SHARE * self.said.get(word, 0)
             or word not in self.vocabulary.index
         )
+
+    def are_bound(self, first: str, second: str) -> bool:
+        """Whether captions hardly ever have one of these words without the other."""
+        together = self.phrases.get(f"{first} {second}", 0)
+        return together >= BOUND_SHARE * max(self.said.get(first, 1), self.said.get(second, 1))
 
     def count_phrases(self, images: Iterable[Sequence[list[CaptionWord]]]) -> None:
         counted = [[[w.word for w in each] for each in own] for own in islice(images, MOST_PHRASE_IMAGES)]

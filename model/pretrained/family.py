@@ -17,7 +17,7 @@ from lstmr.model.pretrained.guide import PIECES_PER_WORD, Guide
 from lstmr.model.pretrained.legible import Legible, legible_tokens
 from lstmr.model.pretrained.network import Network
 from lstmr.model.pretrained.settings import UNTUNED, Settings
-from lstmr.model.pretrained.swapping import swap_name
+from lstmr.model.pretrained.swapping import Names, swap_name
 from lstmr.model.pretrained.tokenizer import Tokenizer, prompt_words
 from lstmr.model.writing import Sentence
 from lstmr.pipeline.engines.precision import Hardware, autocast, fastest
@@ -52,7 +52,7 @@ class Pretrained(Family):
         """`respell` gives copied words the picture's capitals."""
         self.files = ModelFiles(settings.model)
         self.settings, self.tuned = settings.model_copy(update={"model": self.files.name}), tuned
-        self.respell = respell
+        self.respell, self.names = respell, Names()
         self.tokenizer, self._stages = Tokenizer(self.files), self.stages(settings)
 
     @classmethod
@@ -63,8 +63,10 @@ class Pretrained(Family):
     @classmethod
     def create(cls, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
         texts = ((item, [word.text for word in variant.words(item)]) for item in items)
-        examples = ((caption, each) for item, each in texts for caption in _captions(item))
-        return cls(settings, tuned=True, respell=sentence.keeps_case(examples))
+        examples = [(caption, each) for item, each in texts for caption in _captions(item)]
+        family = cls(settings, tuned=True, respell=sentence.keeps_case(examples))
+        family.names = Names.count(examples)
+        return family
 
     @classmethod
     def load(cls, settings: Any, layout: Layout, folder: Path | None) -> Self:
@@ -100,7 +102,9 @@ class Pretrained(Family):
             texts = [(example.words, example.captions[index]) for index in own]
             if random.random() < self.settings.swap:
                 captions = (texts[index][1] for index in random.permutation(len(texts)).tolist())
-                swaps = (swap_name(example.words, each, self.tokenizer, random) for each in captions)
+                swaps = (
+                    swap_name(example.words, each, self.names, self.tokenizer, random) for each in captions
+                )
                 texts += [swapped] if (swapped := next(filter(None, swaps), None)) else []
             count = len(example.visual)
             kept = np.sort(random.permutation(count)[int(count * self.settings.visual_dropout) :])

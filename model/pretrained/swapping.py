@@ -2,38 +2,86 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from lstmr.model.pretrained.legible import resembles
 from lstmr.model.pretrained.tokenizer import Tokenizer
+from lstmr.model.writing import BOUND_SHARE, NAME_SHARE
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.text import normalise
 
+LONGEST_NAME = 3  # Words.
+Span = tuple[int, int, str]  # Where a word lies in its caption, and the word, normalised.
+
+
+class Names(NamedTuple):
+    """What the training captions show about their words, which are normalised."""
+
+    copied: Collection[str] = ()  # Captions have these mainly because the pictures do.
+    bound: Collection[tuple[str, str]] = ()  # One hardly comes without the other, as in "coca cola".
+
+    @classmethod
+    def count(cls, examples: Iterable[tuple[str, Sequence[str]]]) -> Self:
+        """From each caption, with its image's tokens."""
+        said, copied, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+        for caption, texts in examples:
+            keys = [key for _, _, key in _spans(caption, texts)]
+            said.update(set(keys))
+            copied.update(set(keys).intersection(map(normalise, texts)))
+            pairs.update(set(pairwise(keys)))
+        return cls(
+            {key for key, count in copied.items() if count >= NAME_SHARE * said[key]},
+            {
+                pair
+                for pair, count in pairs.items()
+                if count >= max(2, BOUND_SHARE * max(map(said.__getitem__, pair)))
+            },
+        )
+
 
 def swap_name(
-    words: Sequence[str], caption: str, tokenizer: Tokenizer, random: np.random.Generator
+    words: Sequence[str], caption: str, names: Names, tokenizer: Tokenizer, random: np.random.Generator
 ) -> tuple[list[str], str] | None:
-    """The prompt's words and the caption, with a name that they share replaced; None if they share none."""
-    spans = [(start, end, normalise(caption[start:end])) for start, end, _ in caption_spans(caption, words)]
-    said = {key for _, _, key in spans}
-    names = [key for key in map(normalise, words) if key in said and _is_name(key, tokenizer)]
-    if not names:
+    """The prompt's words and the caption, with one of its names replaced; None if it has none.
+
+    A name that the OCR missed is replaced too, or such pictures would only ever teach reciting.
+    """
+    phrases: list[list[Span]] = []
+    for span in _spans(caption, words):
+        if phrases and len(phrases[-1]) < LONGEST_NAME and (phrases[-1][-1][2], span[2]) in names.bound:
+            phrases[-1].append(span)
+        else:
+            phrases.append([span])
+    keys, read = [[key for _, _, key in phrase] for phrase in phrases], list(map(normalise, words))
+    # A common word has a piece of its own. Swapping those would teach it to copy any word to any place.
+    choices = [
+        own
+        for own in keys
+        if any(key in read or key in names.copied for key in own)
+        and any(len(tokenizer.encode(f" {key}")) > 1 for key in own)
+    ]
+    if not choices:
         return None
-    old = names[random.integers(len(names))]
-    new = _invent(old, caption, tokenizer, random)
-    for start, end, key in reversed(spans):
-        if key == old:
+    old = choices[random.integers(len(choices))]
+    new = _invent(old[0], caption, tokenizer, random)
+    for phrase, own in zip(reversed(phrases), reversed(keys), strict=True):
+        if own == old:
+            start, end = phrase[0][0], phrase[-1][1]
             caption = caption[:start] + _in_case_of(caption[start:end], new) + caption[end:]
     # Misreadings of the old name go too, or they would be taught as text to overrule.
-    kept = [word for word in words if normalise(word) == old or not resembles(normalise(word), old)]
-    return [new if normalise(word) == old else word for word in kept], caption
+    gone = [at for at, each in enumerate(read) if any(resembles(each, key) for key in old)]
+    kept = [word for at, word in enumerate(words) if at not in gone]
+    kept.insert(gone[0] if gone else random.integers(len(kept) + 1), new)
+    return kept, caption
 
 
-def _is_name(key: str, tokenizer: Tokenizer) -> bool:
-    """A common word has a piece of its own. Swapping those would teach it to copy any word to any place."""
-    return len(tokenizer.encode(f" {key}")) > 1
+def _spans(caption: str, texts: Sequence[str]) -> list[Span]:
+    return [(start, end, normalise(caption[start:end])) for start, end, _ in caption_spans(caption, texts)]
 
 
 def _invent(old: str, caption: str, tokenizer: Tokenizer, random: np.random.Generator) -> str:

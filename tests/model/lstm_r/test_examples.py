@@ -8,9 +8,11 @@ from lstmr.manifests.errors import InputError
 from lstmr.model.family import load_settings
 from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
+from lstmr.model.lstm_r.swapping import swap_names
 from lstmr.model.lstm_r.token_features import geometry_features
 from lstmr.model.training.splits import divide
 from lstmr.pipeline.features.captions import encode_captions
+from lstmr.pipeline.features.vocabulary import END
 from lstmr.pipeline.records import Item
 from tests.model.lstm_r.made_up import LAYOUT, features, untrained
 
@@ -102,18 +104,30 @@ def test_a_near_miss_is_copied_only_where_the_vocabulary_lacks_the_word():
     assert answers(untrained("plus", "near_misses=false"), image, caption)[0] == ["<UNK>"]
 
 
-@pytest.mark.parametrize("text", ["BEER Beer", "BEEP"])
-def test_a_swapped_name_looks_unseen_and_must_be_copied(text):
+@pytest.mark.parametrize(("text", "slots"), [("BEER Beer", [0, 1]), ("BEEP", [0]), ("12 SALE", [1])])
+def test_a_read_misread_or_missed_name_becomes_another_images_word_and_must_be_copied(text, slots):
     settings, image = load_settings("plus", ["swap=1"]), features(text)
     captions = encode_captions(["a beer"], image.texts)
     lexicon = Lexicon.count([(Mentions.of(["beer"], captions), [])] * 5, settings)
     family = LstmR(settings, LAYOUT, lexicon)
-    example, unseen = family.build_example(image, captions), family.build_example(features("QUUX"))
+    example, unseen = family.build_example(image, captions), family.build_example(features("QUUX", seed=1))
     before = deepcopy(example)
-    batch, targets = family.collate([(example, range(1))], seed=0)
-    tokens = [family.sizes.words + 1 + slot for slot in range(len(image.texts))]
-    assert [right for step, right in targets.answers.tolist() if step == 1] == tokens
-    assert not batch.word_ids.any()
-    assert (batch.phoc == batch.phoc[0]).all() and (batch.phoc[0].numpy() != example.phoc[0]).any()
-    np.testing.assert_allclose(batch.token_features[0, -8:], unseen.token_features[0, -8:])
+    swapped, *_ = swap_names(
+        [example, *[unseen] * 99], settings, family.sizes.words, np.random.default_rng(0)
+    )
+    assert swapped.captions[0][1] == tuple(family.sizes.words + 1 + slot for slot in slots)
+    assert not swapped.word_ids.any()
+    assert (swapped.phoc[slots] == unseen.phoc).all() and (swapped.fasttext[slots] == unseen.fasttext).all()
+    np.testing.assert_allclose(swapped.token_features[slots[0], -8:], unseen.token_features[0, -8:])
     np.testing.assert_equal(tuple(example), tuple(before))  # It is cached for the next epoch.
+
+
+def test_a_name_of_two_words_is_swapped_whole():
+    settings, image = load_settings("plus", ["swap=1"]), features("COCA")
+    captions = encode_captions(["coca cola"], image.texts)
+    lexicon = Lexicon.count([(Mentions.of(["coca"], captions), [])] * 5, settings)
+    lexicon.count_phrases([captions] * 5)
+    family = LstmR(settings, LAYOUT, lexicon)
+    example = family.build_example(image, captions)
+    (swapped,) = swap_names([example], settings, family.sizes.words, np.random.default_rng(0))
+    assert swapped.captions == [[(family.sizes.words + 1,), (END,)]] != example.captions

@@ -4,7 +4,7 @@ import torch
 
 from lstmr.model.pretrained.batching import Row, collate
 from lstmr.model.pretrained.network import Network
-from lstmr.model.pretrained.swapping import swap_name
+from lstmr.model.pretrained.swapping import Names, swap_name
 from lstmr.pipeline.engines.smolvlm.files import ModelFiles
 
 
@@ -29,10 +29,21 @@ def test_turns_that_share_a_row_are_scored_as_if_each_stood_alone(tiny_model):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_name_is_swapped_in_both_the_prompt_and_the_caption(tokenizer, seed):
     random = np.random.default_rng(seed)
-    (name, *rest), caption = swap_name(["Alpro", "Alpr", "Milk"], 'Milk by "ALPRO".', tokenizer, random)
+    (name, *rest), caption = swap_name(
+        ["Alpro", "Alpr", "Milk"], 'Milk by "ALPRO".', Names(), tokenizer, random
+    )
     assert name != "Alpro" and name.istitle()
     assert (rest, caption) == (["Milk"], f'Milk by "{name.upper()}".')
-    assert swap_name(["Milk", "Valio"], "Arla Milk", tokenizer, random) is None
+    assert swap_name(["Milk", "Valio"], "Arla Milk", Names(), tokenizer, random) is None
+
+
+def test_a_name_of_two_words_is_swapped_whole_even_where_the_ocr_missed_it(tokenizer):
+    captions = ["God Morgon Apple Juice", "God Morgon Orange Juice", "Plain Orange Milk", "Apple Milk"]
+    names = Names.count(zip(captions, [["GOD"], [], [], []], strict=True))
+    assert names == ({"god"}, {("god", "morgon")})
+    words, caption = swap_name(["100%"], captions[1], names, tokenizer, np.random.default_rng(0))
+    (name,) = set(words) - {"100%"}
+    assert caption == f"{name} Orange Juice"
 
 
 def test_a_control_token_in_a_picture_or_a_caption_stays_text(tokenizer):
@@ -41,6 +52,8 @@ def test_a_control_token_in_a_picture_or_a_caption_stays_text(tokenizer):
 
 
 def test_a_name_in_another_script_is_swapped_inside_its_sentence(tokenizer):
-    (name,), caption = swap_name(["春风海山"], "写着“春风海山”的招牌。", tokenizer, np.random.default_rng(0))
+    (name,), caption = swap_name(
+        ["春风海山"], "写着“春风海山”的招牌。", Names(), tokenizer, np.random.default_rng(0)
+    )
     assert name != "春风海山" and len(name) == 4 and not name.isascii()
     assert caption == f"写着“{name}”的招牌。"
