@@ -27,7 +27,7 @@ class Consensus:
     def weigh(
         self, candidates: Iterable[Caption], samples: Sequence[Caption], rounds: int
     ) -> dict[Caption, float]:
-        """The candidates and some rounds of their splices, each with its expected CIDEr-D against the samples."""
+        """The candidates and some rounds of their splices, each with its CIDEr-D against the samples."""
         # Once lengths are set apart, CIDEr-D is linear in the references, so they are summed up front.
         support: dict[str, float] = {}
         for caption, count in Counter(samples).items():
@@ -62,7 +62,7 @@ class Consensus:
 def most_fluent(
     values: dict[Caption, float], grammar: Grammar, rate: Callable[[list[Caption]], list[float]]
 ) -> Caption:
-    """Among the best, the one that also reads well: CIDEr-D sees four words at a time, and the network all."""
+    """Among the best, the one that also reads well. CIDEr-D sees only four words at a time."""
     values = {
         each: value * (REPETITIVE if grammar.is_repetitive(each) else 1) for each, value in values.items()
     }
