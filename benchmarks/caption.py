@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs by it
 
 from benchmarks.prepare import cost
 from lstmr.cli.common import json_option, print_json, print_table
+from lstmr.pipeline.engines.smolvlm.encoder import fastest_precision
 from lstmr.pipeline.engines.smolvlm.files import DEFAULT_MODEL
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
 
@@ -63,7 +64,9 @@ def main(icdar: Path, limit: int | None, as_json: bool) -> None:
     if not photos:
         raise click.UsageError(f"{icdar} must hold images/*.jpg.")
     snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    VisualTokens.from_options({"model": DEFAULT_MODEL, "precision": "int8"}, Path()).model.fetch("cpu")
+    VisualTokens.from_options(
+        {"model": DEFAULT_MODEL, "precision": fastest_precision("cpu")}, Path()
+    ).model.fetch("cpu")
     with tempfile.TemporaryDirectory() as scratch:
         images, output = Path(scratch) / "images", Path(scratch) / "loop.json"
         images.mkdir()

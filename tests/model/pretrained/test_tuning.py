@@ -13,6 +13,7 @@ from PIL import Image
 import lstmr
 from lstmr.model.run import WEIGHTS, read_tensors
 from lstmr.model.training.loop import Trainer
+from lstmr.pipeline.engines.smolvlm.encoder import fastest_precision
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
 from tests.support import rosetta_row, run, run_json, tiny_work, write_rows
 
@@ -39,7 +40,9 @@ def work(tmp_path_factory, tiny_model, options):
     lstmr.prepare(folder / "work", workers=1)
     assert not list(folder.glob("work/**/*visual_tokens*"))
     # Converted here, where PyTorch has been imported already, and not in a worker.
-    VisualTokens.from_options({"model": str(tiny_model), "precision": "int8"}, folder).model.fetch("cpu")
+    VisualTokens.from_options(
+        {"model": str(tiny_model), "precision": fastest_precision("cpu")}, folder
+    ).model.fetch("cpu")
     run("train", folder / "work", "--run", "whole", *options)
     return folder / "work"
 
