@@ -90,7 +90,7 @@ def caption(
     if as_json and not listed:
         click.echo("[]")
     if stored:
-        places = " and ".join(filter(None, [output and f"to {output}", sidecar and "beside the images"]))
+        places = " and ".join([f"to {output}"] * bool(output) + ["beside the images"] * sidecar)
         skipped = f" Skipped {counted(tally.skipped, 'image')} that had one." if tally.skipped else ""
         failed = f" {counted(tally.failed, 'image')} failed; a rerun tries again." if tally.failed else ""
         echo(f"Wrote {counted(tally.captioned, 'caption')} {places}.{skipped}{failed}", err=True)

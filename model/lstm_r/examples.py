@@ -67,7 +67,7 @@ class Example(NamedTuple):
     @property
     def nbytes(self) -> int:
         arrays = sum(value.nbytes + 128 for value in self if isinstance(value, np.ndarray))
-        return arrays + 100 * sum(map(len, [*self.captions, self.words, self.names]))
+        return arrays + 100 * (sum(map(len, self.captions)) + len(self.words) + len(self.names))
 
 
 class ExampleBuilder:

@@ -85,8 +85,8 @@ class Lexicon:
             list(dict.fromkeys(self.words + later.words)),
             list(dict.fromkeys(self.labels + later.labels)),
             min(self.threshold, later.threshold),
-            *map(larger, ("said", "read", "copied", "phrases")),
-            max(self.phrase_images, later.phrase_images),
+            phrase_images=max(self.phrase_images, later.phrase_images),
+            **{name: larger(name) for name in ("said", "read", "copied", "phrases")},
         )
 
     def is_name(self, word: str) -> bool:

@@ -66,7 +66,7 @@ def _swap(
 def _copying(caption: Answers, name: Name, words: int) -> Answers:
     """The new name is one word, and can only be copied."""
     copies = tuple(words + 1 + slot for slot in name.slots)
-    if (name.misread,) in caption:
+    if name.misread is not None and (name.misread,) in caption:
         step = caption.index((name.misread,))
         caption = [*caption[:step], copies, *caption[step + 1 :]]
     steps = pairwise([(), *caption])

@@ -65,7 +65,7 @@ class Pretrained(Family):
         texts = ((item, [word.text for word in variant.words(item)]) for item in items)
         examples = [(caption, each) for item, each in texts for caption in _captions(item)]
         family = cls(settings, tuned=True, respell=sentence.keeps_case(examples))
-        family.names = Names.count(examples)
+        family.names = Names.learn(examples)
         return family
 
     @classmethod

@@ -26,7 +26,7 @@ class Names(NamedTuple):
     bound: Collection[tuple[str, str]] = ()  # One hardly comes without the other, as in "coca cola".
 
     @classmethod
-    def count(cls, examples: Iterable[tuple[str, Sequence[str]]]) -> Self:
+    def learn(cls, examples: Iterable[tuple[str, Sequence[str]]]) -> Self:
         """From each caption, with its image's tokens."""
         said, copied, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
         for caption, texts in examples:

@@ -75,10 +75,9 @@ class Request:
         if self.preset in (None, earlier["preset"]):
             settings = parse(earlier["settings"] | parse_overrides(self.overrides), "--set")
         before = earlier | stored.model_dump()
-        asked = {"variant": data.name, "preset": self.preset, "seed": self.seed}
-        asked |= {"from": self.source and str(self.source.resolve())} | settings.model_dump(
-            exclude={"epochs"}
-        )
+        source = str(self.source.resolve()) if self.source else None
+        asked = {"variant": data.name, "preset": self.preset, "seed": self.seed, "from": source}
+        asked |= settings.model_dump(exclude={"epochs"})
         for key, value in asked.items():
             if value not in (None, before.get(key)):
                 raise InputError(

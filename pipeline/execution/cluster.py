@@ -105,8 +105,12 @@ class _LocalPool:
 
     def __init__(self, client: Client, workers: int, gpus: list[str], **options: Any) -> None:
         self.client, self._gpus = client, len(gpus)
-        with_gpu = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {GPU: 1}} for gpu in gpus]
-        without = [{"env": {"CUDA_VISIBLE_DEVICES": ""}} if gpus else {}] * (workers - len(gpus))
+        with_gpu: list[dict[str, Any]] = [
+            {"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {GPU: 1}} for gpu in gpus
+        ]
+        without: list[dict[str, Any]] = [{"env": {"CUDA_VISIBLE_DEVICES": ""}} if gpus else {}] * (
+            workers - len(gpus)
+        )
         self._options = [options | own | QUIET_ON_LOOPBACK for own in (*with_gpu, *without)]
         self._nannies: dict[int, Nanny] = {}  # By their place in the options.
         self._started = 0

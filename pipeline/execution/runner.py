@@ -28,7 +28,8 @@ IDLE_WORKER_BYTES = 500_000_000
 SLOW_TASK_IMAGES = 16
 MOST_DEATHS_IN_A_ROW = 20
 TRIES_ALONE = 2
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass
@@ -134,7 +135,8 @@ class Runner:
 
     def run(self, task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         """Do all of a task's rows; returns the reason for each that failed."""
-        stage, failed = task.phase[0], {}
+        stage = task.phase[0]
+        failed: dict[int, str] = {}
         if stage.large_model_bytes and not self._worker_with_room(stage.large_model_bytes):
             return _run_here(task, advance)
         for batch in self.map(
@@ -188,7 +190,7 @@ class Runner:
     def _wait(self, watch: Watch, futures: Collection[Future]) -> list[Future]:
         """Until there is news. Returns the futures that were stuck, and are now cancelled."""
         self._pool.size()
-        keys = watch.stuck({future.key for future in futures})
+        keys = watch.stuck({str(future.key) for future in futures})
         if stuck := [future for future in futures if future.key in keys]:
             self._pool.client.cancel(stuck)
         self._news.wait(1)  # A second at most, so that workers which come and go are noticed.
@@ -209,7 +211,8 @@ def _run_here(task: Task, advance: Callable[[int], None]) -> dict[int, str]:
         f"No worker's memory limit has room for the {stage.large_model_bytes / 1e9:.1f} GB model of "
         f"the stage {stage.name}, so this process loads it."
     )
-    own, failed = replace(task, phase=deepcopy(task.phase)), {}  # A copy, so that the model can be let go.
+    own = replace(task, phase=deepcopy(task.phase))  # A copy, so that the model can be let go.
+    failed: dict[int, str] = {}
     try:
         for start in range(0, len(task.rows), SHARD_SIZE):
             rows = task.rows[start : start + SHARD_SIZE]

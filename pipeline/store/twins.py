@@ -26,7 +26,8 @@ def twin_index(store: Store, nodes: Iterable[Node], node: Node) -> Index:
         parents = [lineage(each) for each in recipe.get("inputs", ()) if not each.startswith("ocr-")]
         return [*map(recipe.get, ("stage", "version", "settings")), parents]
 
-    own, index = hash_value(lineage(node.folder)), {}
+    own = hash_value(lineage(node.folder))
+    index: Index = {}
     for folder in sorted(recipes.keys() - {node.folder}, reverse=True):
         if hash_value(lineage(folder)) == own:
             index |= store.index(folder)

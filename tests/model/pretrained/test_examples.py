@@ -39,7 +39,7 @@ def test_a_name_is_swapped_in_both_the_prompt_and_the_caption(tokenizer, seed):
 
 def test_a_name_of_two_words_is_swapped_whole_even_where_the_ocr_missed_it(tokenizer):
     captions = ["God Morgon Apple Juice", "God Morgon Orange Juice", "Plain Orange Milk", "Apple Milk"]
-    names = Names.count(zip(captions, [["GOD"], [], [], []], strict=True))
+    names = Names.learn(zip(captions, [["GOD"], [], [], []], strict=True))
     assert names == ({"god"}, {("god", "morgon")})
     words, caption = swap_name(["100%"], captions[1], names, tokenizer, np.random.default_rng(0))
     (name,) = set(words) - {"100%"}
