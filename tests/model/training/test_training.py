@@ -36,9 +36,7 @@ def one_thread():
 def test_plus_small_learns_to_read_from_forty_images(work):
     sized = ("hidden_size=48", "min_epoch_steps=70", "epochs=2", "batch_size=10", "decay=1")
     run("train", work, "--run", "reader", *setting(*sized))
-    expected = [
-        {"image_id": item.id, "caption": f"{item.captions[0]}."} for item in Variant(work).split("val")
-    ]
+    expected = [{"image_id": item.id, "caption": item.captions[0]} for item in Variant(work).split("val")]
     found = predictions(work, "reader", "val", "--written")
     assert sum(row in expected for row in found) >= 7
     assert len(predictions(work, "reader", "val", "--greedy")) == 8
@@ -161,7 +159,7 @@ def test_killed_runs_resume_to_the_same_weights(work, one_thread):
 
 def test_two_ranks_train_as_one_does(work):
     # 40 images in batches of 13 end on a batch of one, which leaves the second rank without work.
-    options = ["--device", "cpu", *setting("dropout=0", "batch_size=13")]
+    options = ["--device", "cpu", *setting("dropout=0", "swap=0", "batch_size=13")]
     alone = run_json("train", work, "--run", "alone", *options)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -235,7 +233,7 @@ def test_ablate_retrains_when_the_shards_or_the_code_have_changed(tmp_path, monk
 
 
 def test_the_plus_table_ends_on_the_preset():
-    last = ablation._read_table("plus", ["consensus"]).rows[0]
+    last = ablation._read_table("plus", []).rows[-1]
     assert load_settings(
         "plus-small", [f"{key}={value}" for key, value in last.set.items()]
     ) == load_settings("plus-small")
