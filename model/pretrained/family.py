@@ -15,6 +15,7 @@ from lstmr.model.pretrained.batching import VISUAL, Batch, Row, Turn
 from lstmr.model.pretrained.decoding import generate
 from lstmr.model.pretrained.guide import PIECES_PER_WORD, Guide
 from lstmr.model.pretrained.legible import Legible, legible_tokens
+from lstmr.model.pretrained.misreading import misread
 from lstmr.model.pretrained.network import Network
 from lstmr.model.pretrained.settings import UNTUNED, Settings
 from lstmr.model.pretrained.swapping import Names, swap_name
@@ -99,12 +100,11 @@ class Pretrained(Family):
     def collate(self, examples: Sequence[tuple[Example, range]], seed: int) -> Batch:
         random, rows = np.random.default_rng(seed), []
         for example, own in examples:
-            texts = [(example.words, example.captions[index]) for index in own]
+            read = misread(example.words, self.settings.misreading, random)
+            texts = [(read, example.captions[index]) for index in own]
             if random.random() < self.settings.swap:
                 captions = (texts[index][1] for index in random.permutation(len(texts)).tolist())
-                swaps = (
-                    swap_name(example.words, each, self.names, self.tokenizer, random) for each in captions
-                )
+                swaps = (swap_name(read, each, self.names, self.tokenizer, random) for each in captions)
                 texts += [swapped] if (swapped := next(filter(None, swaps), None)) else []
             count = len(example.visual)
             kept = np.sort(random.permutation(count)[int(count * self.settings.visual_dropout) :])

@@ -13,7 +13,13 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 Bonus = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 # Without training, the model has not learnt to read tokens from its prompt, so decoding must bring them in.
-UNTUNED = {"prompt_tokens": 0, "copy_bonus": 3.0, "spelling_bonus": 8.0, "must_mention": 3}
+UNTUNED = {
+    "min_confidence": 0.8,
+    "prompt_tokens": 0,
+    "copy_bonus": 3.0,
+    "spelling_bonus": 8.0,
+    "must_mention": 3,
+}
 
 
 class Settings(TrainingSettings):
@@ -24,9 +30,10 @@ class Settings(TrainingSettings):
     tuned_layers: PositiveInt = 18
 
     # The examples
-    min_confidence: Chance = 0.8
+    min_confidence: Chance = 0.9
     prompt_tokens: NonNegativeInt = 12
     swap: Chance = 1.0
+    misreading: Chance = 0.3
     visual_dropout: Share = 0.375
 
     # Decoding
