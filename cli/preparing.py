@@ -117,8 +117,8 @@ def prepare(work: Path, as_json: bool, **choices: Any) -> None:
             click.echo(
                 f"{counted(prepared, 'image')}, {summary['tokens_per_image']:.1f} tokens per image, "
                 f"{summary['images_without_text']} without text. Vocabulary: {summary['vocabulary']} words.\n"
-                f"Caption words: {summary['copied']:.1%} copied, {summary['unk']:.1%} <UNK>, "
-                f"{summary['ocrunk']:.1%} <OCRUNK>."
+                f"Caption words, as the paper splits them: {summary['copied']:.1%} copied, "
+                f"{summary['unk']:.1%} <UNK>, {summary['ocrunk']:.1%} <OCRUNK>."
             )
     if failed := report["failed"]:
         click.echo(
