@@ -26,6 +26,11 @@ def shared():
     return folder
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keeps file contents out of test names, which parallel workers must agree on: gzip stores the time."""
+    return argname if isinstance(val, bytes) or (isinstance(val, str) and len(val) > 60) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("detectron2") and not find_spec("detectron2"):
         pytest.skip("needs detectron2: see environment.yml")

@@ -87,7 +87,6 @@ def test_a_wrong_init_says_why_and_writes_nothing(data, tmp_path, arguments, mes
         ("null", "!!int x", "manifest.yaml is not valid YAML"),
         ("format: 1", 'format: "1"', "manifest.yaml: format is '1', but must be a whole number"),
     ],
-    ids=lambda value: value[:20],
 )
 def test_a_wrong_manifest_names_the_key(data, tmp_path, old, new, message):
     run("init", "work", *data)

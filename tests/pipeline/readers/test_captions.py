@@ -372,7 +372,6 @@ def test_odd_json_values(save):
         ("a.jsonl", '\n{"image": "a", "text": "x", "text": "y"}', 'line 2: the key "text"'),
         ("a.json", '```json\n{"a.jpg": "x"}\n```', "not valid JSON.* line 1"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_errors_name_the_file_and_the_cause(save, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):

@@ -395,7 +395,6 @@ def test_boxes_on_a_picture_that_paddleocr_changed_are_left_out(save, warnings, 
         ({"a.json": own(), "b.json": {"status": "failed", "created_date_time": ""}}, '"failed"'),
         ({"a.json": own(), "b.xml": "<alto><Layout>"}, "not valid XML"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_a_bad_record_fails_its_own_image_alone(save, files, message):
     paths = [save(name, content) for name, content in files.items()]
@@ -511,7 +510,6 @@ def test_fractions_need_a_size(save):
         ("Just text", "none of the OCR formats"),
         ({"results": []}, "none of the OCR formats"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_errors_name_the_file_and_the_cause(save, content, message):
     with pytest.raises(InputError, match=f"result.txt.*{message}"):
