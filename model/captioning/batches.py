@@ -14,7 +14,9 @@ from lstmr.pipeline.execution.tasks import GPU_BATCH
 from lstmr.pipeline.stages.base import Sample
 
 log = logging.getLogger(__name__)
-BATCH = 16  # A language model reads all its weights for each word, however many captions share that.
+# A language model reads all its weights for each word, however many captions share that.
+# More would gain little, and take a worker past 2.5 GB.
+BATCH = 8
 
 
 class BatchCaptioner:

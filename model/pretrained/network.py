@@ -15,7 +15,9 @@ class Network(nn.Module):
     def __init__(self, files: ModelFiles) -> None:
         super().__init__()
         model = load_model(files).requires_grad_(False)
-        self.decoder, self.head = model.model.text_model.float(), model.lm_head.float()
+        stored, self.decoder = model.dtype, model.model.text_model.float()
+        self.decoder.get_input_embeddings().to(stored)  # They are only looked up, so this loses nothing.
+        self.head = model.lm_head.float()
 
     def add_adapter(self, rank: int, layers: int) -> None:
         """LoRA on the last layers. Those below them then need no backward pass."""
@@ -27,7 +29,7 @@ class Network(nn.Module):
         peft.inject_adapter_in_model(config, self.decoder)
 
     def embed(self, pieces: Tensor, visual: Tensor | None = None) -> Tensor:
-        embedded = self.decoder.get_input_embeddings()(pieces.clamp(min=0))
+        embedded = self.decoder.get_input_embeddings()(pieces.clamp(min=0)).float()
         if visual is not None:
             embedded[pieces == VISUAL] = visual.to(embedded.dtype)
         return embedded
