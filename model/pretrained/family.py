@@ -14,7 +14,7 @@ from lstmr.model.pretrained import batching, sentence
 from lstmr.model.pretrained.batching import VISUAL, Batch, Row, Turn
 from lstmr.model.pretrained.decoding import generate
 from lstmr.model.pretrained.guide import PIECES_PER_WORD, Guide
-from lstmr.model.pretrained.legible import Legible, legible_tokens
+from lstmr.model.pretrained.legible import Legible, is_incidental, legible_tokens
 from lstmr.model.pretrained.misreading import misread
 from lstmr.model.pretrained.network import Network
 from lstmr.model.pretrained.settings import UNTUNED, Settings
@@ -26,7 +26,7 @@ from lstmr.pipeline.engines.smolvlm.files import ModelFiles
 from lstmr.pipeline.features.codec import unpack_words
 from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import Item, Layout, Word
+from lstmr.pipeline.records import Item, Layout, Size, Word
 from lstmr.pipeline.stages.base import Sample, Wanted
 from lstmr.pipeline.text import WORD, is_letter
 
@@ -129,14 +129,18 @@ class Pretrained(Family):
         prompts = [image + tokenizer.prompt(prompt_words(each, settings.prompt_tokens)) for each in legible]
         guides = [Guide(tokenizer, each, settings, self.tuned) for each in legible]
         generate(network, prompts, np.concatenate(visual), guides)
-        return list(map(self._finish, guides, tokens, legible))
+        return list(map(self._finish, guides, tokens, legible, (sample.size for sample in samples)))
 
-    def _finish(self, guide: Guide, tokens: list[Word], legible: list[Legible]) -> Sentence:
+    def _finish(
+        self, guide: Guide, tokens: list[Word], legible: list[Legible], size: Size | None
+    ) -> Sentence:
         """A tuned model keeps the capitals and punctuation of its training captions."""
         text = sentence.tidy(guide.text, guide.cut_short)
-        text = sentence.mention(text, legible, tokens, self.settings.must_mention)
+        if not is_incidental(legible, tokens, size):
+            text = sentence.mention(text, legible, tokens, self.settings.must_mention)
         text = text if self.tuned else sentence.as_sentence(text)
-        return sentence.trace(text, tokens, self.respell, guide.confidence)
+        traced = sentence.trace(text, tokens, self.respell, guide.confidence)
+        return traced if self.tuned else sentence.doubt_untraced(traced)
 
 
 def _captions(item: Item) -> list[str]:

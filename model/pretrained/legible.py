@@ -1,16 +1,19 @@
 """Which of an image's tokens are worth saying, and which of them stand out."""
 
 import math
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from lstmr.model.writing import DANGLING, SENTENCE_MARKS
-from lstmr.pipeline.records import Quad, Word
+from lstmr.pipeline.records import Quad, Size, Word
 from lstmr.pipeline.text import UNSPACED, WORD, is_letter, normalise
 
 QUOTATION_MARKS = frozenset('"“”„«»「」『』')
 LONGEST = 40  # Characters.
+# A picture's text is incidental with fewer words than this, if together they span less of its width.
+FEW_WORDS, NARROW = 3, 0.4
 
 
 class Legible(NamedTuple):
@@ -37,11 +40,19 @@ def legible_tokens(tokens: Sequence[Word], min_confidence: float) -> list[Legibl
 
 def unsaid_in(text: str, legible: Sequence[Legible]) -> list[Legible]:
     said = {normalise(word.strip(SENTENCE_MARKS)) for word in WORD.findall(text)}
+    said |= {re.sub("'s$", "", word) for word in said}
     return [
         each
         for each in legible
         if each.key not in said and not (UNSPACED.search(each.key) and each.text in text)
     ]
+
+
+def is_incidental(legible: Sequence[Legible], tokens: Sequence[Word], size: Size | None) -> bool:
+    """Such as a logo or a watermark, which people leave out of a caption and the OCR often misreads."""
+    quads = [tokens[each.token].quad for each in legible if each.is_telling]
+    length = sum(math.dist(quad[0], quad[1]) if quad else math.inf for quad in quads)
+    return size is not None and len(quads) < FEW_WORDS and length < NARROW * size[0]
 
 
 def height(quad: Quad | None) -> float:

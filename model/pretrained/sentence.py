@@ -74,6 +74,13 @@ def trace(text: str, tokens: Sequence[Word], respell: bool, confidence: float) -
     return Sentence(words, spelt, written + text[done:], confidence)
 
 
+def doubt_untraced(sentence: Sentence) -> Sentence:
+    """An untuned model is as sure of its guesses as of what it reads, so the share of traced words counts."""
+    traced = sum(word.token is not None for word in sentence.words)
+    share = (traced + 1) / (len(sentence.words) + 1)  # Never 0, or photos without text would not be ranked.
+    return sentence._replace(confidence=sentence.confidence * share)
+
+
 def keeps_case(examples: Iterable[tuple[str, Sequence[str]]]) -> bool:
     """Whether these captions mostly spell their image's tokens as the picture does."""
     votes = 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lstmr.model.pretrained import sentence
 from lstmr.model.pretrained.guide import Guide
-from lstmr.model.pretrained.legible import legible_tokens
+from lstmr.model.pretrained.legible import is_incidental, legible_tokens
 from lstmr.model.pretrained.settings import UNTUNED, Settings
 from lstmr.pipeline.records import Word
 from lstmr.pipeline.text import normalise
@@ -144,6 +144,21 @@ def test_tall_words_that_were_left_out_are_quoted_in_reading_order():
         == 'A carton, with the text "Arla" and "MILD YOGHURT"'
     )
     assert sentence.mention("Mild Arla yoghurt.", legible, tokens, 3) == "Mild Arla yoghurt."
+    assert sentence.mention("Arla’s mild yoghurt.", legible, tokens, 3) == "Arla’s mild yoghurt."
+
+
+@pytest.mark.parametrize(
+    ("tokens", "size", "expected"),
+    [
+        ([word("Nike"), word("Run"), word("10"), word("the")], (500, 500), True),
+        ([word("Nike"), word("Run"), word("Club")], (500, 500), False),
+        ([word("Nike"), word("Run")], (250, 500), False),
+        ([Word("Nike")], (500, 500), False),
+        ([word("Nike")], None, False),
+    ],
+)
+def test_only_a_few_words_that_are_known_to_be_small_are_incidental(tokens, size, expected):
+    assert is_incidental(legible_tokens(tokens, 0.8), tokens, size) == expected
 
 
 def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
@@ -153,6 +168,12 @@ def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
     assert traced.plain == "the ebay sign says big sale"
     assert [each.token for each in traced.words] == [3, 4, None, None, 1, 2]
     assert sentence.trace("Ebay Sale", tokens, respell=False, confidence=1).written == "Ebay Sale"
+
+
+@pytest.mark.parametrize(("texts", "expected"), [([], 0.2), (["SALE"], 0.4), (["A", "BIG", "SALE"], 0.8)])
+def test_confidence_grows_with_the_share_of_traced_words(texts, expected):
+    traced = sentence.trace("A big sale.", list(map(word, texts)), respell=False, confidence=0.8)
+    assert sentence.doubt_untraced(traced).confidence == pytest.approx(expected)
 
 
 def test_a_caption_that_hits_the_limit_loses_its_loose_end():

@@ -39,6 +39,7 @@ def test_captions_name_the_text_with_its_box_and_quote_nothing_else(sign):
     assert {word.source for word in without.words} == {"vocabulary"} and '"' not in without.caption
     for each in (with_text, without):
         assert each.caption.count(".") == 1 and 2 <= len(each.words) <= 25
+    assert with_text.confidence > without.confidence > 0
     assert with_text.plot().width >= sign.width
 
 
