@@ -17,7 +17,7 @@ import click
 from lstmr.cli.common import json_option, print_json, print_table
 from lstmr.manifests.settings import parse_overrides
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.predicting import open_variant, predict
+from lstmr.model.predicting import made_ready, open_variant, predict
 from lstmr.model.run import Run
 from lstmr.model.writing import DANGLING, Sentence
 from lstmr.pipeline.prepared.variant import Variant
@@ -114,7 +114,7 @@ def main(
     changes = parse_overrides([*ALONE * alone, *overrides])
     run.family.settings = run.family.Settings.parse(run.family.settings.model_dump() | changes, "--set")
     variant = open_variant(run, work)
-    items = variant.split(split)[::every][:limit]
+    items = made_ready(run, variant, variant.split(split)[::every][:limit])
     captions = list(zip(items, predict(run, variant, items), strict=True))
     report = {"images": len(items), "words_per_caption": fmean(len(each.words) for _, each in captions)}
     if all(item.captions for item in items):

@@ -28,8 +28,14 @@ def open_variant(run: Run, work: Path | str, name: str | None = None) -> Variant
     variant = Variant(Path(work), name or run.variant)
     if run.folder:
         variant.fit_to(run.folder, run.stages)
-    variant.require(run.stages, run.device.type)
     return variant
+
+
+def made_ready(run: Run, variant: Variant, items: Sequence[Item]) -> list[Item]:
+    """These images, with the run's on-demand stages computed for them alone, and without those that fail."""
+    variant.require(run.stages, run.device.type, only=items)
+    left = {item.id for item in variant.items}
+    return [item for item in items if item.id in left]
 
 
 def predict(run: Run, variant: Variant, items: Sequence[Item], *, greedy: bool = False) -> list[Sentence]:
@@ -41,7 +47,7 @@ def write_predictions(
     run: Run, variant: Variant, split: str, output: Path, *, as_written: bool = False, greedy: bool = False
 ) -> int:
     """Write the COCO and EvalAI list, and return its length."""
-    items = items_of(run, variant, split)
+    items = made_ready(run, variant, items_of(run, variant, split))
     variant.mention_failures()
     rows = [
         {"image_id": item.id, "caption": sentence.written if as_written else sentence.plain}

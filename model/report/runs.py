@@ -36,7 +36,7 @@ def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> li
     if not folders:
         return []
     # These load torch, which a report on the data alone does without.
-    from lstmr.model.predicting import items_of, open_variant
+    from lstmr.model.predicting import items_of, made_ready, open_variant
     from lstmr.model.run import Run
 
     runs = [Run.load(folder, device) for folder in folders]
@@ -51,6 +51,8 @@ def run_figures(work: Path, names: Sequence[str], split: str, device: str) -> li
     if not shared:
         raise InputError(f'These runs share no images in "{split}". Choose another --split, or fewer runs.')
     items = sample([item for item in splits[0] if item.id in shared], MOST_COUNTED)
+    for run, variant in zip(runs, variants, strict=True):
+        items = made_ready(run, variant, items)
     in_split = {str(item.id) for items in splits for item in items}
     return [
         _figures(name, number, run, variant, items, in_split)

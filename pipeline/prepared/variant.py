@@ -1,6 +1,7 @@
 """Reading a prepared variant. It needs only WORK: no engine, and none of the user's files."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -79,10 +80,12 @@ class Variant:
         wanted: Wanted,
         device: str = "auto",
         *,
+        only: Sequence[Item] | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
     ) -> None:
         """Compute what is missing of the on-demand stages. Images that fail move from `items` to `failed`."""
+        rows = [self._rows[str(item.id)] for item in (self._table.items if only is None else only)]
         for stage in build_on_demand(wanted, self.work):
             if not any(item.path for item in self.items):
                 raise InputError(
@@ -90,11 +93,13 @@ class Variant:
                     f"Name one under `images` in manifest.yaml, and run {self._repair}."
                 )
             name, cluster = label(stage.name, wanted), Cluster(device, workers, scheduler)
-            inventory = complete(self.work, self.name, self._table, stage, name, cluster)
+            inventory = complete(self.work, self.name, self._table.select(rows), stage, name, cluster)
             failed = inventory.catalog.failures()
-            if len(failed) == len(self._table.items):
+            if len(failed) == len(rows):
                 raise LstmrError(f"The stage {stage.name} failed on every image: {failed[0]['reason']}")
-            self._found[name] = inventory.plan.found[stage.name]
+            found = self._found.setdefault(name, [None] * len(self._rows))
+            for row, location in zip(rows, inventory.plan.found[stage.name], strict=True):
+                found[row] = location
             self.failed = self.failed + [each for each in failed if each not in self.failed]
             left_out = {each["image_id"] for each in failed}
             self.items = [item for item in self.items if item.id not in left_out]

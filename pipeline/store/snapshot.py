@@ -59,6 +59,10 @@ class Table:
     sizes: list[Size | None]
     columns: Columns
 
+    def select(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [column[row] for row in rows] for name, column in self.columns.items()}
+        return Table([self.items[row] for row in rows], [self.sizes[row] for row in rows], columns)
+
 
 def snapshot_path(work: Path, name: str) -> Path:
     return work / "variants" / f"{name}.jsonl"

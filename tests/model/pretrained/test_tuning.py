@@ -131,6 +131,21 @@ def test_predictions_without_training_can_be_trained_on(work, tiny_model, tmp_pa
     assert run_json("init", tmp_path / "next", *sources)["splits"] == {"train": len(COLOURS)}
 
 
+def test_only_the_split_that_is_captioned_is_encoded(work, tiny_model, tmp_path):
+    data, split = work.parent, tmp_path / "work"
+    sources = ["--images", data / "photos", "--ocr", f"file:{data / 'ocr.json'}", "--objects", "none"]
+    for name, colours in (("train", COLOURS[:3]), ("val", COLOURS[3:])):
+        file = tmp_path / f"{name}.json"
+        file.write_text(json.dumps({f"{colour}.png": "Zorbex milk" for colour in colours}))
+        sources += ["--captions", f"{name}={file}"]
+    run("init", split, *sources)
+    lstmr.prepare(split, workers=1)
+    run("predict", f"pretrained:{tiny_model}", split, "--split", "val", "-o", tmp_path / "out.json")
+    run("report", split, "--run", f"pretrained:{tiny_model}", "--split", "val", "-o", tmp_path / "out.html")
+    missing = run_json("status", split)["variants"]["default"]["missing"]
+    assert [count for stage, count in missing.items() if stage.startswith("visual_tokens")] == [3]
+
+
 def test_a_run_refuses_other_base_weights(work, tiny_model, tmp_path):
     moved, model = (shutil.copytree(each, tmp_path / each.name) for each in (work / "runs/whole", tiny_model))
     (moved / "base_model.json").write_text(json.dumps({"model": str(model), "respell": False}))

@@ -52,9 +52,9 @@ def require(work, scheduler, monkeypatch):
     monkeypatch.setitem(STAGES, "redness", Redness)
     monkeypatch.setattr(Redness, "seen", [])
 
-    def ask(variant=None, wanted=REDNESS):
+    def ask(variant=None, wanted=REDNESS, only=None):
         Redness.seen.clear()
-        (variant or Variant(work)).require(wanted, scheduler=scheduler)
+        (variant or Variant(work)).require(wanted, only=only, scheduler=scheduler)
         return sorted(Redness.seen)
 
     return ask
@@ -111,6 +111,17 @@ def test_an_on_demand_stage_is_computed_once_and_only_when_required(work, comput
     computed()
     assert missing(work) == {"redness:2": 1, "redness:3": 1}
     assert require() == ["e"]
+
+
+def test_an_on_demand_stage_can_be_computed_for_some_images(work, require):
+    variant = Variant(work)
+    assert require(variant, only=[variant.item("d"), variant.item("b")]) == ["b", "d"]
+    assert missing(work) == {"redness:2": 2}
+    assert require(variant, only=[variant.item("a"), variant.item("b")]) == ["a"]
+    for name in "abd":
+        assert variant.sample(variant.item(name), REDNESS).records["redness"]["red"] == [2 * ord(name)]
+    assert run_json("gc", work)["removed"] == []
+    assert require() == ["c"]
 
 
 def test_an_on_demand_stage_survives_another_ocr_and_gc(work, computed, require, tmp_path):
