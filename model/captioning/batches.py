@@ -16,7 +16,7 @@ from lstmr.pipeline.stages.base import Sample
 log = logging.getLogger(__name__)
 # A language model reads all its weights for each word, however many captions share that.
 # More would gain little, and take a worker past 2.5 GB.
-BATCH = 8
+BATCH = 12
 
 
 class BatchCaptioner:

@@ -27,9 +27,22 @@ def quantise(model: openvino.Model) -> None:
         if source.get_name() not in inputs:
             inputs[source.get_name()] = _round_input(source)
         rounded, scale = inputs[source.get_name()]
-        product = ops.multiply(_linear(rounded, _round_weights(layer)), scale)
-        for reader in layer.output(0).get_target_inputs():
-            reader.replace_source_output(product.output(0))
+        _replace(layer, ops.multiply(_linear(rounded, _round_weights(layer)), scale))
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "Gelu" and node.get_attributes()["approximation_mode"] == "TANH":
+            _replace(node, _gelu_by_sigmoid(node.input_value(0)))
+
+
+def _replace(old: Any, new: Any) -> None:
+    for reader in old.output(0).get_target_inputs():
+        reader.replace_source_output(new.output(0))
+
+
+def _gelu_by_sigmoid(x: Any) -> Any:
+    """The same function, as 1 + tanh(u) = 2 sigmoid(2u). With tanh, the encoder is 6% slower."""
+    linear = np.float32(math.sqrt(8 / math.pi))
+    slope = ops.add(ops.multiply(ops.multiply(x, x), linear * np.float32(0.044715)), linear)
+    return ops.multiply(x, ops.sigmoid(ops.multiply(x, slope)))
 
 
 def _linear(patches: Any, kernel: Any) -> Any:

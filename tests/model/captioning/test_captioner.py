@@ -85,7 +85,7 @@ def test_a_list_is_decoded_in_batches_and_a_bad_image_fails_alone(call, monkeypa
     monkeypatch.setattr(Run, "caption", lambda *both: sizes.append(len(made := caption(*both))) or made)
     together = captioner([b"text", Image.new("RGB", (99, 13)), "photos"], on_error=errors.append)
     assert list(map(said, together)) == list(map(said, singly))
-    assert sizes == [14, 16, 10]
+    assert sizes == [10, 12, 12, 6]
     assert [str(each)[:21] for each in errors] == ["image 0: not an image", "image 1: RuntimeError"]
 
 

@@ -24,7 +24,7 @@ def test_scattered_new_photos_cost_one_more_batch_at_most(count, workers, new):
 
 
 def test_batches_are_full_until_the_end_and_the_same_for_one_worker_and_two():
-    assert list(map(len, plan(100, set(), 2))) == [16, 16, 16, 16, 12, 8, 6, 4, 2, 2, 2]
+    assert list(map(len, plan(100, set(), 2))) == [12] * 6 + [10, 6, 4, 3, 2, 2, 1]
     assert plan(100, set(), 1) == plan(100, set(), 2)
 
 
