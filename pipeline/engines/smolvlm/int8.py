@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import openvino
 from openvino import opset13 as ops
+from openvino.utils import replace_node
 
 from lstmr.pipeline.engines.int8 import LARGEST_WEIGHT
 
@@ -27,15 +28,10 @@ def quantise(model: openvino.Model) -> None:
         if source.get_name() not in inputs:
             inputs[source.get_name()] = _round_input(source)
         rounded, scale = inputs[source.get_name()]
-        _replace(layer, ops.multiply(_linear(rounded, _round_weights(layer)), scale))
+        replace_node(layer, ops.multiply(_linear(rounded, _round_weights(layer)), scale))
     for node in model.get_ordered_ops():
         if node.get_type_name() == "Gelu" and node.get_attributes()["approximation_mode"] == "TANH":
-            _replace(node, _gelu_by_sigmoid(node.input_value(0)))
-
-
-def _replace(old: Any, new: Any) -> None:
-    for reader in old.output(0).get_target_inputs():
-        reader.replace_source_output(new.output(0))
+            replace_node(node, _gelu_by_sigmoid(node.input_value(0)))
 
 
 def _gelu_by_sigmoid(x: Any) -> Any:
