@@ -3,9 +3,9 @@ import socket
 import subprocess
 import sys
 
-# Rank 1 keeps rank 0 waiting in its backward pass, and then dies.
+# Rank 1 keeps rank 0 waiting in its backward pass.
 SCRIPT = """
-import os, time, torch
+import time, torch
 from lstmr.manifests.errors import LstmrError
 from lstmr.model.training import distributed
 
@@ -17,8 +17,8 @@ try:
         assert not group.exchanges
         output = network(torch.ones(1))
         if group.rank:
-            time.sleep(2)
-            os._exit(1)
+            print("stalled", flush=True)
+            time.sleep(120)
         output.backward()
 except LstmrError as error:
     print(error)
@@ -28,7 +28,7 @@ except LstmrError as error:
 def test_a_rank_says_that_it_waits_and_how_to_go_on_when_another_has_died():
     with socket.create_server(("127.0.0.1", 0)) as free:
         common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
-    ranks = [
+    waiting, stalled = [
         subprocess.Popen(
             [sys.executable, "-c", SCRIPT],
             env=os.environ | common | {"RANK": rank, "LOCAL_RANK": rank, "GLOO_SOCKET_IFNAME": "lo"},
@@ -38,6 +38,9 @@ def test_a_rank_says_that_it_waits_and_how_to_go_on_when_another_has_died():
         )
         for rank in "01"
     ]
-    (output, errors), _ = (rank.communicate(timeout=120) for rank in ranks)
-    assert "Rank 0 has waited" in errors
+    with waiting, stalled:
+        assert "stalled\n" in stalled.stdout
+        assert any("Rank 0 has waited" in line for line in waiting.stderr)
+        stalled.kill()
+        output = waiting.communicate(timeout=120)[0]
     assert "Rank 0 has lost the other ranks" in output and "--resume" in output

@@ -1,11 +1,10 @@
 """Nothing waits in silence. The workers are Dask's own, in this process, and the waits are shortened."""
 
 import threading
-import time
 
 import dask
 import pytest
-from distributed import LocalCluster, get_worker
+from distributed import LocalCluster, Status, get_worker
 
 from lstmr.manifests.errors import LstmrError
 from lstmr.pipeline.execution import watch
@@ -36,12 +35,16 @@ def test_a_paused_worker_is_named_with_its_memory_and_prepare_ends(work):
     assert "Error: No worker is left for the stage phoc" in errors
 
 
-def test_the_batches_of_a_paused_worker_go_to_another(said):
+def test_the_batches_of_a_paused_worker_go_to_another(said, tmp_path):
     def fill_memory(batch):
-        if get_worker().name == 0:
-            get_worker().memory_manager.memory_limit = 1
-            time.sleep(0.5)
-        return get_worker().name
+        worker = get_worker()
+        if worker.name == 0:
+            wait_until(lambda: worker.state.ready)  # A second batch, for the pause to strand.
+            worker.memory_manager.memory_limit = 1
+            wait_until(lambda: worker.status == Status.paused)
+            (tmp_path / "paused").touch()
+        wait_until((tmp_path / "paused").exists)  # Or the other worker might be given all the rest.
+        return worker.name
 
     with (
         dask.config.set({"distributed.scheduler.work-stealing": False}),  # It moves some tasks, not all.
@@ -54,11 +57,17 @@ def test_the_batches_of_a_paused_worker_go_to_another(said):
     assert sum("Dask has paused" in line for line in said) == 1
 
 
-def test_a_long_task_is_named_with_its_worker(said):
+def test_a_long_task_is_named_with_its_worker(said, tmp_path):
     with cluster_of(1) as cluster, remote_pool(cluster.scheduler_address) as pool:
-        Runner(pool).call(time.sleep, 3, title="a nap")
-        assert "No task of a nap has finished" in said[0]
-        assert f"Waiting for {cluster.workers[0].address}" in said[0]
+        naming = f"Waiting for {cluster.workers[0].address}"
+
+        def wake():
+            wait_until(lambda: any(naming in line for line in said))
+            (tmp_path / "awake").touch()
+
+        threading.Thread(target=wake).start()
+        Runner(pool).call(wait_until, (tmp_path / "awake").exists, title="a nap")
+    assert "No task of a nap has finished" in said[-1] and naming in said[-1]
 
 
 def test_work_for_a_gpu_says_that_it_waits_for_one_and_takes_it_when_it_joins(said):
@@ -75,9 +84,10 @@ def test_work_for_a_gpu_says_that_it_waits_for_one_and_takes_it_when_it_joins(sa
 
 
 def test_a_scheduler_that_stops_answering_ends_the_wait(monkeypatch):
-    monkeypatch.setattr("lstmr.pipeline.execution.cluster.ANSWER_SECONDS", 1)
     with cluster_of(1) as cluster, remote_pool(cluster.scheduler_address) as pool:
-        runner = Runner(pool)
-        cluster.loop.add_callback(time.sleep, 3)
+        runner, thaw = Runner(pool), threading.Event()
+        monkeypatch.setattr("lstmr.pipeline.execution.cluster.ANSWER_SECONDS", 1)
+        cluster.loop.add_callback(thaw.wait, 60)
         with pytest.raises(LstmrError, match="scheduler has gone"):
-            runner.call(time.sleep, 2, title="a nap")
+            runner.call(int, title="a task")
+        thaw.set()
