@@ -31,7 +31,9 @@ class Detr(ObjectEngine):
     """DETR from Hugging Face, a 167 MB download. `detr:NAME` takes another repository or a folder."""
 
     class Options(Strict):
-        size: int = Field(672, ge=64, le=1280)  # A picture is scaled to the area of this square.
+        # A picture is scaled to the area of this square. It must be more than one 32-pixel cell: if that is
+        # its first input, OpenVINO 2026.5 caches a fused kernel that is wrong for larger pictures.
+        size: int = Field(672, ge=64, le=1280)
         int8: bool = True  # The backbone in 8-bit integers, which only a CPU runs.
         bfloat16: bool = False  # For all else.
 

@@ -10,7 +10,7 @@ from PIL import Image
 from torchvision.ops import roi_align
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.engines.detr import pool
+from lstmr.pipeline.engines.detr import Detr, pool
 from lstmr.pipeline.engines.detr_network import on_device
 from lstmr.pipeline.engines.precision import default_precision, has_bfloat16
 from lstmr.pipeline.engines.registry import object_engine
@@ -66,10 +66,21 @@ def test_batches_in_pytorch_agree_with_openvino(device, tolerance, exact):
         assert np.abs(found.boxes - expected.boxes[0]).max(axis=1).min() < 100 * tolerance
 
 
-@pytest.mark.parametrize("shape", [(32, 32), (32, 768), (768, 32)])
+@pytest.mark.parametrize("shape", [(32, 64), (32, 768), (768, 32)])
 def test_the_conversion_holds_for_a_side_of_one_cell(shape, exact, in_pytorch):
     batch = np.array([sign(["Exit"])[0].resize(shape)])
     for found, expected in zip(exact._network(batch)[0], in_pytorch(batch)[0], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("first", [(1, 1), (1, 500), (500, 1)])
+def test_the_smallest_first_picture_does_not_spoil_later_ones(first, weights, in_pytorch):
+    smallest = Detr.Options.model_json_schema()["properties"]["size"]["minimum"]
+    engine = object_engine(spec("detr", size=smallest, int8=False), weights)
+    engine.load("cpu", 1)
+    engine.detect([Image.new("RGB", first)], [BOXES])
+    batch = np.array([sign(["Exit"])[0].resize((160, 128))])
+    for found, expected in zip(engine._network(batch)[0], in_pytorch(batch)[0], strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
