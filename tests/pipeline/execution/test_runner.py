@@ -10,11 +10,18 @@ from lstmr.pipeline.execution.runner import Runner
 
 
 @pytest.fixture(scope="module")
-def pool():
+def shared_pool():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lstmr.pipeline.execution.cluster.usable_gpus", lambda: ["GPU-7"])
         with local_pool(2, "cuda") as started:
             yield started
+
+
+@pytest.fixture
+def pool(shared_pool):
+    """With every worker present, although an earlier test may have killed one."""
+    shared_pool.client.wait_for_workers(shared_pool.size(), timeout=120)
+    return shared_pool
 
 
 def test_batches_shrink_and_few_are_handed_out_ahead(pool):
