@@ -32,11 +32,21 @@ def test_pooling_is_torchvisions_roi_align():
     np.testing.assert_allclose(pool(grid, boxes), expected.mean((2, 3)), atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def exact(weights):
-    engine = object_engine(spec("detr", size=256, int8=False), weights)
+def in_float32(weights, size=256):
+    engine = object_engine(spec("detr", size=size, int8=False), weights)
     engine.load("cpu", 1)
     return engine
+
+
+def assert_agrees(engine, in_pytorch, shape):
+    batch = np.array([sign(["Exit"])[0].resize(shape)])
+    for found, expected in zip(engine._network(batch)[0], in_pytorch(batch)[0], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def exact(weights):
+    return in_float32(weights)
 
 
 @pytest.fixture(scope="module")
@@ -66,22 +76,17 @@ def test_batches_in_pytorch_agree_with_openvino(device, tolerance, exact):
         assert np.abs(found.boxes - expected.boxes[0]).max(axis=1).min() < 100 * tolerance
 
 
-@pytest.mark.parametrize("shape", [(32, 64), (32, 768), (768, 32)])
-def test_the_conversion_holds_for_a_side_of_one_cell(shape, exact, in_pytorch):
-    batch = np.array([sign(["Exit"])[0].resize(shape)])
-    for found, expected in zip(exact._network(batch)[0], in_pytorch(batch)[0], strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-3)
+@pytest.mark.parametrize("shape", [(32, 32), (32, 64), (32, 768), (768, 32)])
+def test_the_conversion_holds_for_a_side_of_one_cell(shape, weights, in_pytorch):
+    assert_agrees(in_float32(weights), in_pytorch, shape)  # Not `exact`, which a single cell would spoil.
 
 
 @pytest.mark.parametrize("first", [(1, 1), (1, 500), (500, 1)])
 def test_the_smallest_first_picture_does_not_spoil_later_ones(first, weights, in_pytorch):
     smallest = Detr.Options.model_json_schema()["properties"]["size"]["minimum"]
-    engine = object_engine(spec("detr", size=smallest, int8=False), weights)
-    engine.load("cpu", 1)
+    engine = in_float32(weights, smallest)
     engine.detect([Image.new("RGB", first)], [BOXES])
-    batch = np.array([sign(["Exit"])[0].resize((160, 128))])
-    for found, expected in zip(engine._network(batch)[0], in_pytorch(batch)[0], strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert_agrees(engine, in_pytorch, (160, 128))
 
 
 def test_the_graph_has_8_bit_inner_convolutions_and_no_attention_mask(loaded):
