@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -19,6 +19,9 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class TrainingSettings(Strict):
     """The loop's settings. Each family adds its own."""
 
+    # The settings that leave the weights as they are, so that `caption --set` may change them in a run.
+    DECODING: ClassVar[tuple[str, ...]] = ()
+
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 50
     independent_captions: bool = False
@@ -31,6 +34,11 @@ class TrainingSettings(Strict):
     keep: Literal["best", "last"] = "best"
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
     checkpoint_seconds: NonNegativeInt = 300
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """A run's stored settings, which an earlier release may have written, as today's."""
+        return stored
 
     def for_device(self, device: str) -> Self:
         """With what depends on the hardware decided, so that a run records it and keeps to it."""

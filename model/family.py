@@ -31,6 +31,7 @@ class Family(ABC):
     # Whether PRESET can stand for a run, with no training. PRESET:NAME then sets the setting `model`.
     pretrained: ClassVar[bool] = False
     decoding_batch: ClassVar[int] = 50  # Images.
+    run_files: ClassVar[tuple[str, ...]] = ()  # What `save` and `export` write, which `--overwrite` deletes.
     settings: Any  # An instance of Settings.
     objective: str  # The loss's name in the log.
 
@@ -55,6 +56,16 @@ class Family(ABC):
     @abstractmethod
     def build_network(self) -> nn.Module:
         """Parameters that need no gradient are not stored with the run, so they are loaded here."""
+
+    def migrate_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Stored weights, which an earlier release may have written, under today's names and shapes.
+
+        A checkpoint's averages and Adam's state pass through here too, without buffers; steps are scalars.
+        """
+        return weights
+
+    def export(self, network: nn.Module, folder: Path) -> None:  # noqa: B027
+        """Write the weights that a run keeps for other programs too, in a format of theirs."""
 
     def initialise(self, network: nn.Module, variant: Variant, items: Sequence[Item]) -> None:  # noqa: B027
         """Set the buffers that depend on the training data."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from lstmr.manifests.errors import InputError, check_format
+from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.manifests.settings import TrainingSettings, preset_names
+from lstmr.manifests.settings import TrainingSettings, parse_overrides, preset_names
 from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
 from lstmr.model.writing import Sentence
 from lstmr.pipeline.engines import precision
@@ -54,13 +54,17 @@ class Run:
         return hash_value([settings, _checksum(learnt_state(self.network))])[:12]
 
     @classmethod
-    def load(cls, source: Path | str, device: str = "auto") -> "Run":
-        """From a run's folder, or from a pretrained family's PRESET or PRESET:MODEL."""
+    def load(cls, source: Path | str, device: str = "auto", overrides: Sequence[str] = ()) -> "Run":
+        """From a run's folder, or from a pretrained family's PRESET or PRESET:MODEL.
+
+        `overrides` are KEY=VALUE, for settings of decoding.
+        """
         folder, place = Path(source), torch.device(resolve_device(device))
         with torch.random.fork_rng(devices=[]):
             if is_pretrained(source):
                 preset, _, model = str(source).partition(":")
-                settings = load_settings(preset, [f"model={model}"] if model else []).for_device(place.type)
+                settings = load_settings(preset, [f"model={model}"] if model else [])
+                settings = _overridden(settings, overrides).for_device(place.type)
                 family = find_family(family_of(preset)).load(settings, Layout(), None)
                 description: dict[str, Any] = {"preset": preset, "variant": DEFAULT_VARIANT, "held_out": []}
                 return cls(None, description, family, place)
@@ -69,11 +73,11 @@ class Run:
                 raise InputError(f"{folder} has no weights yet. Finish it with `lstmr train --resume`.")
             with intact(folder):
                 kind = find_family(description["family"])
-                settings = kind.Settings.parse(description["settings"], folder / DESCRIPTION)
+                settings = _overridden(stored_settings(folder, description), overrides)
                 family = kind.load(settings, Layout(**description["layout"]), folder)
                 run = cls(folder, description, family, place)
                 weights, notes = read_tensors(folder / WEIGHTS)
-                run.network.load_state_dict(_frozen(run.network) | weights)
+                run.network.load_state_dict(_frozen(run.network) | family.migrate_weights(weights))
                 if not description["result"]:
                     last = max(len(read_log(folder)), notes["epoch"])
                     run.unfinished = f"stopped after epoch {last} of {settings.epochs}"
@@ -96,6 +100,18 @@ class Run:
             with torch.inference_mode(), self.autocast():
                 sentences += self.family.decode(network, batch, greedy)
         return sentences
+
+
+def stored_settings(folder: Path, description: dict[str, Any]) -> Any:
+    kind = find_family(description["family"]).Settings
+    return kind.parse(kind.migrate(description["settings"]), folder / DESCRIPTION)
+
+
+def _overridden(settings: TrainingSettings, overrides: Sequence[str]) -> Any:
+    changes = parse_overrides(overrides)
+    for key in changes.keys() - set(settings.DECODING):
+        raise InputError(f'--set: "{key}" is not a setting of decoding. {suggest(key, settings.DECODING)}')
+    return settings.parse(settings.model_dump(exclude_unset=True) | changes, "--set")
 
 
 def is_pretrained(source: Path | str) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Adam
 from torch.optim.swa_utils import AveragedModel
 
-from lstmr.model.run import read_tensors, write_tensors
+from lstmr.model.run import Run, read_tensors, write_tensors
 
 ADAM_STATE = {"means": "exp_avg", "squares": "exp_avg_sq", "steps": "step"}
 
@@ -37,8 +37,16 @@ def save(
     write_tensors(path, tensors, asdict(progress))
 
 
-def restore(path: Path, network: nn.Module, adam: Adam, average: AveragedModel | None) -> Progress:
-    tensors, progress = read_tensors(path)
+def restore(path: Path, run: Run, adam: Adam, average: AveragedModel | None) -> Progress:
+    network, (stored, progress), tensors = run.network, read_tensors(path), {}
+    for kind in ("weights", "averages", *ADAM_STATE):
+        own = {
+            name.removeprefix(f"{kind}/"): each
+            for name, each in stored.items()
+            if name.startswith(f"{kind}/")
+        }
+        own = run.family.migrate_weights(own) if own else own
+        tensors |= {f"{kind}/{name}": each for name, each in own.items()}
     for name, weight in _weights(network, average).items():
         weight.copy_(tensors[name])
     state = {

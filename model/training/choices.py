@@ -10,7 +10,7 @@ from torch import Tensor
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.settings import default_preset, parse_overrides
 from lstmr.model.family import Family, family_of, find_family, load_settings
-from lstmr.model.run import DESCRIPTION, Run, is_pretrained, learnt_state, read_log
+from lstmr.model.run import Run, is_pretrained, learnt_state, read_log, stored_settings
 from lstmr.model.training.splits import divide
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Layout
@@ -71,9 +71,9 @@ class Request:
     def resumed(self, data: Variant, folder: Path, earlier: Description) -> tuple[Description, Any]:
         """Only the number of epochs can change."""
         parse = find_family(earlier["family"]).Settings.parse
-        settings = stored = parse(earlier["settings"], folder / DESCRIPTION)
+        settings = stored = stored_settings(folder, earlier)
         if self.preset in (None, earlier["preset"]):
-            settings = parse(earlier["settings"] | parse_overrides(self.overrides), "--set")
+            settings = parse(stored.model_dump() | parse_overrides(self.overrides), "--set")
         before = earlier | stored.model_dump()
         source = str(self.source.resolve()) if self.source else None
         asked = {"variant": data.name, "preset": self.preset, "seed": self.seed, "from": source}

@@ -74,6 +74,7 @@ class Trainer:
             self.progress = Progress([*self.progress.log, entry])
             if self.group.is_main and self.kept() is entry:
                 write_tensors(self.folder / WEIGHTS, learnt_state(network), {"epoch": entry["epoch"]})
+                self.run.family.export(network, self.folder)
                 self.kept_captions = list(captions.values())
             self.save()
             after_epoch(entry)
@@ -164,7 +165,7 @@ class Trainer:
         network = self.run.network
         if (path := self.folder / CHECKPOINT).exists():
             with intact(self.folder):
-                self.progress = checkpoint.restore(path, network, self.adam, self.average)
+                self.progress = checkpoint.restore(path, self.run, self.adam, self.average)
         elif entries := read_log(self.folder):
             weights, notes = read_tensors(self.folder / WEIGHTS)
             log.warning(
@@ -172,7 +173,7 @@ class Trainer:
                 "with a new optimiser."
             )
             with intact(self.folder):
-                network.load_state_dict(network.state_dict() | weights)
+                network.load_state_dict(network.state_dict() | self.run.family.migrate_weights(weights))
             if self.average:
                 self.average.module.load_state_dict(network.state_dict())
             self.progress = Progress(entries)

@@ -190,7 +190,7 @@ def _own_start(folder: Path, description: dict[str, Any], settings: Any) -> Pare
     with runs.intact(folder):
         family = find_family(description["family"]).load(settings, layout, folder)
     start = folder / runs.START if (folder / runs.START).exists() else folder / runs.WEIGHTS
-    return Parent(folder, family, layout, runs.read_tensors(start)[0])
+    return Parent(folder, family, layout, family.migrate_weights(runs.read_tensors(start)[0]))
 
 
 def _finish(folder: Path, description: dict[str, Any]) -> None:

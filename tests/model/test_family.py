@@ -11,13 +11,15 @@ from torch import nn
 import lstmr
 from lstmr.manifests import settings as presets
 from lstmr.model import family
-from lstmr.model.run import WEIGHTS, read_tensors
+from lstmr.model.run import WEIGHTS, Run, read_tensors
 from lstmr.model.writing import Emitted, Sentence
 from tests.support import run, run_json, tiny_work
 
 
 class PointerSettings(presets.TrainingSettings):
+    DECODING = ("ending",)
     model: str = "0"
+    ending: str = "!"
 
 
 class Pointer(family.Family):
@@ -66,7 +68,7 @@ class Pointer(family.Family):
         place, sentences = network(torch.ones(1)).argmax().item(), []
         for sample in samples:
             text = sample.texts[token := min(place, len(sample.texts) - 1)]
-            sentences.append(Sentence([Emitted(text.lower(), token)], [text], f"{text}!", 1))
+            sentences.append(Sentence([Emitted(text.lower(), token)], [text], text + self.settings.ending, 1))
         return sentences
 
 
@@ -114,6 +116,15 @@ def test_a_second_family_trains_predicts_and_is_reported(work, tmp_path):
     assert all(name in (tmp_path / "report.html").read_text() for name in ("tuned", "pointer:2"))
     shutil.copytree(work / "runs/tuned", "pointer")
     assert predicted("pointer", work) == tokens_at(work, 1)  # A run's folder of that name wins.
+
+
+def test_only_settings_of_decoding_can_be_changed_in_a_run(work):
+    run("train", work, "--run", "changed", "--preset", "pointer")
+    for source in ("pointer", work / "runs/changed"):
+        plain, changed = Run.load(source), Run.load(source, overrides=["ending=?"])
+        assert changed.family.settings.ending == "?" and changed.identity != plain.identity
+        with pytest.raises(lstmr.InputError, match='"epochs" is not a setting of decoding'):
+            Run.load(source, overrides=["epochs=1"])
 
 
 def test_only_a_pretrained_preset_stands_for_a_run(work):
