@@ -1,6 +1,7 @@
 """A caption file's images and their captions."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ from typing import Any
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import ALL_SPLITS
 from lstmr.pipeline.readers.caption_files.formats import read_rows
-from lstmr.pipeline.readers.columns import Fields, captions_in, column_key, split_in
-from lstmr.pipeline.readers.names import ids_of_files, shared_folders
-from lstmr.pipeline.readers.splits import SPLIT_NAMES, folder_split
-from lstmr.pipeline.readers.values import as_id, as_texts, is_written_list
+from lstmr.pipeline.readers.columns import Columns, Fields, captions_in, column_key, split_in
+from lstmr.pipeline.readers.names import ids_of_files, is_image, loose_name, shared_folders
+from lstmr.pipeline.readers.sources.stores import file_name, is_url
+from lstmr.pipeline.readers.splits import SPLIT_NAMES, folder_of, splits_of_folders
+from lstmr.pipeline.readers.values import MAX_FILE_MB, as_id, as_texts, is_written_list
 from lstmr.pipeline.records import Item
 
 
@@ -35,7 +37,7 @@ def read_captions(
     default_split: str = "train",
 ) -> list[Item]:
     """The images in the order of their first rows. Depends on nothing but the file and the arguments."""
-    fields, has_split_column = Fields(field, image_field), False
+    fields, has_split_column, characters = Fields(field, image_field), False, 0
     images: dict[tuple[str | int, str | None], _Rows] = {}
     for number, (place, row) in enumerate(read_rows(str(path), fields)):
         columns, own_split = fields.columns(tuple(row)), split_in(row, fields)
@@ -54,7 +56,10 @@ def read_captions(
             labels = _labels(row.get(columns.labels), place)
             images[key] = _Rows(item._replace(labels=labels), as_texts(row.get(columns.references), place))
         image = images[key]
-        image.captions += [(number, caption) for caption in captions_in(row, fields, place)]
+        captions = captions_in(row, fields, place)
+        if (characters := characters + sum(map(len, captions))) > MAX_FILE_MB * 10**6:
+            raise InputError(f"{path} holds more captions than the limit of {MAX_FILE_MB} MB. Split it.")
+        image.captions += [(number, caption) for caption in captions]
         if own_split and own_split not in image.splits:
             image.splits += (own_split,)
         has_split_column = has_split_column or column_key(columns.split) == "split"
@@ -73,6 +78,11 @@ def _check_columns(row: dict[str, Any], fields: Fields, place: str, needs_captio
             f'{place}: no "image_id", "image" or "file_name" (found: {", ".join(map(str, row))}).\n'
             "Set captions.image_field in manifest.yaml to the field that names the image."
         )
+    if not columns.file and (column := _other_name(row, columns)):
+        raise InputError(
+            f'{place}: "{columns.id}" is {row[columns.id]!s:.60}, but "{column}" names the file '
+            f"{row[column]:.100}. Say which column names the image: --image-field {shlex.quote(column)}"
+        )
     unexplained = len(row) > bool(columns.id) + bool(columns.file) + bool(columns.split)
     if not columns.captions and unexplained and needs_caption:
         wanted = f'"{fields.caption}"' if fields.caption else '"caption_str" or "caption"'
@@ -80,6 +90,21 @@ def _check_columns(row: dict[str, Any], fields: Fields, place: str, needs_captio
             f"{place}: no {wanted} (found: {', '.join(map(str, row))}).\n"
             "Set captions.field in manifest.yaml to the field that holds the caption."
         )
+
+
+def _other_name(row: dict[str, Any], columns: Columns) -> str | None:
+    """An unknown column that names another image file than the id does. Then the id may only count rows."""
+    image_id = str(row[columns.id])
+    for column, cell in () if is_image(image_id) else row.items():
+        if (
+            isinstance(cell, str)
+            and is_image(name := file_name(cell.strip()))
+            and column not in columns.used()
+        ):
+            is_origin = is_url(cell) and column_key(columns.id) != "id"  # Downloaders name files by the id.
+            if not is_origin and loose_name(name.replace("\\", "/")) != loose_name(image_id):
+                return column
+    return None
 
 
 def _id_and_file(row: dict[str, Any], fields: Fields, place: str) -> tuple[str | int, str | None]:
@@ -131,9 +156,11 @@ def _merge(groups: Collection[_Rows], path: Path | str) -> list[Item]:
 def _with_splits(items: list[Item], default: str) -> list[Item]:
     """A row that states no split has that of its file's folder. Folders that all files share say nothing."""
     shared = len(shared_folders([item.file or "" for item in items]))
+    files = [(item.file or "")[shared:] for item in items]
+    splits = splits_of_folders(files)
     return [
-        item if item.split else item._replace(split=folder_split((item.file or "")[shared:]) or default)
-        for item in items
+        item if item.split else item._replace(split=splits.get(folder_of(file), default))
+        for item, file in zip(items, files, strict=True)
     ]
 
 

@@ -4,11 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.splits import SPLIT_NAMES
-from lstmr.pipeline.readers.values import FENCE, as_texts
-
-MAX_SIDECAR_MB = 1
+from lstmr.pipeline.readers.values import as_texts
 
 # Column keys, the likeliest first.
 IDS = ("imageid", "imgid", "photoid")
@@ -90,14 +87,3 @@ def captions_in(row: dict[str, Any], fields: Fields, place: str) -> tuple[str, .
 def split_in(row: dict[str, Any], fields: Fields) -> str:
     stated = str(row.get(fields.columns(tuple(row)).split) or "").strip().lower()
     return SPLIT_NAMES.get(column_key(stated), stated)
-
-
-def caption_lines(content: bytes | None, place: str) -> tuple[str, ...]:
-    """The captions in the .txt beside an image, one per line. None is a file that is too large to read."""
-    if content is None or len(content) > MAX_SIDECAR_MB * 10**6:
-        raise InputError(f"{place} is larger than the limit of {MAX_SIDECAR_MB} MB. Shorten it.")
-    try:
-        lines = re.split("[\r\n]", content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
-    return tuple(text for line in lines if not FENCE.fullmatch(line) for text in as_texts(line, place))

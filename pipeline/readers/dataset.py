@@ -11,10 +11,10 @@ from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.readers.captions import read_captions
 from lstmr.pipeline.readers.columns import Fields
 from lstmr.pipeline.readers.folders import Folders
-from lstmr.pipeline.readers.locating import Locator
+from lstmr.pipeline.readers.locating import Locator, without_shared_files
 from lstmr.pipeline.readers.rotations import read_rotations
 from lstmr.pipeline.readers.sources import files, stores
-from lstmr.pipeline.readers.splits import split_named
+from lstmr.pipeline.readers.splits import folder_of, splits_of_names
 from lstmr.pipeline.records import TRAINING, Item
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def read_dataset(manifest: Manifest, work: Path, remember: bool = False) -> list
     fields = Fields(manifest.captions.field, manifest.captions.image_field)
     folders = Folders(work, fields)
     roots = {
-        split: list(dict.fromkeys(map(_resolved, _locations(work, names))))
+        split: list(dict.fromkeys(_locations(work, names)))
         for split, names in manifest.images.folders.items()
     }
     locator, items = Locator(folders, roots), []
@@ -34,11 +34,14 @@ def read_dataset(manifest: Manifest, work: Path, remember: bool = False) -> list
         for path, default in zip(paths, _splits_by_name(paths), strict=True):
             listed = _captions(work if remember else None, path, split, *fields, default)
             items += locator.locate(listed, path)
-    items = locator.without_shared_files(items)
+    items = without_shared_files(items)
     captioned = {item.split for item in items}
     for split in roots:
         if split not in captioned and not (split == ALL_SPLITS and captioned):
             found = folders.items(roots[split])
+            for path in folders.metadata_files(roots[split]):
+                listed = _captions(work if remember else None, path, ALL_SPLITS, *fields, "")
+                found = _with_metadata(found, Locator(folders, {}).locate(listed, path, default_split=""))
             items += found if split == ALL_SPLITS else [item._replace(split=split) for item in found]
     if not items:
         raise InputError("The manifest names no images. Give caption files, image folders or both.")
@@ -57,13 +60,23 @@ def _locations(work: Path, names: list[str]) -> list[str]:
 
 def _splits_by_name(paths: list[str]) -> list[str]:
     """For rows that state no split, as in train.csv beside val.csv. A name that all share says nothing."""
-    splits = [split_named(stores.file_name(path)) or split_named(Path(path).parent.name) for path in paths]
+    names = [(stores.file_name(path), stores.file_name(folder_of(path))) for path in paths]
+    by_file, by_folder = (splits_of_names(pair[at] for pair in names) for at in (0, 1))
+    splits = [by_file[file] or by_folder[folder] for file, folder in names]
     return splits if len(set(splits)) > 1 else [""] * len(paths)
 
 
-def _resolved(root: str) -> str:
-    """An archive keeps its name, which says what kind it is."""
-    return root if stores.is_url(root) or files.is_archive(root) else str(Path(root).resolve())
+def _with_metadata(images: list[Item], rows: list[Item]) -> list[Item]:
+    """A folder's images with what its metadata file says of them. A row without an image stays, to fail."""
+    by_path = {item.path: item for item in images}
+    for row in rows:
+        image = by_path.get(row.path, row)
+        own_id = row.id if row.file and not row.file.startswith(str(row.id)) else image.id
+        captions = tuple(dict.fromkeys(row.captions + image.captions)) if image.captions else row.captions
+        by_path[row.path] = row._replace(
+            id=own_id, split=row.split or image.split or "train", captions=captions
+        )
+    return list(by_path.values())
 
 
 def _captions(work: Path | None, path: str, *arguments: Any) -> list[Item]:

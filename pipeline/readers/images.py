@@ -96,7 +96,7 @@ def _open(raw: BinaryIO) -> Image.Image:
 
 @cache
 def _register_heif() -> None:
-    from pillow_heif import register_heif_opener
+    from pi_heif import register_heif_opener
 
     register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 

@@ -2,11 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import takewhile
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.splits import folder_split
 
 IMAGE_SUFFIXES = {
     *("jpg", "jpeg", "jpe", "jfif", "jp2", "png", "webp", "avif", "heic", "heif", "hif"),
@@ -45,21 +44,17 @@ def _stem(name: str) -> str:
     return without_image_suffix(unicodedata.normalize("NFC", name))  # macOS stores é as two characters.
 
 
-def _last_folder_and_stem(name: str) -> str:
-    return _stem("/".join(name.split("/")[-2:]))
-
-
-def _base(name: str) -> str:
-    return _stem(name.rpartition("/")[2])
-
-
 def loose_name(name: str) -> str:
     """What is left of a name without its folder, suffix, letter case and leading zeros."""
-    base = _base(name).casefold()
+    base = _stem(name.rpartition("/")[2]).casefold()
     if base.startswith("coco_"):  # COCO_val2014_000000000042
         base = base.rpartition("_")[2]
     number = base.removesuffix(".0")  # As pandas writes it.
     return number.lstrip("0") if number.isdigit() else base
+
+
+def _loose_path(name: str) -> str:
+    return _stem(name[: name.rfind("/") + 1]).casefold() + loose_name(name)
 
 
 def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
@@ -69,39 +64,47 @@ def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
     return groups
 
 
-def _ends_alike(name: str, other: str) -> bool:
-    """As `train/1.jpg` and `test_data/train/1.jpg` do."""
-    return _last_folder_and_stem(name) == _last_folder_and_stem(other)
+def _endings(path: str) -> Iterator[str]:
+    parts = path.split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
 def match_names(wanted: Iterable[str], offered: Iterable[str], place: object) -> dict[str, str]:
-    """Pair names one to one: equal ones first, and what is left by ever looser spellings."""
-    seeking, free = set(wanted), set(offered)
+    """Pair names one to one. Either may leave out the other's first folders, but they never differ in one."""
+    wanted, offered = set(wanted), set(offered)
+    pairs = find_names(wanted, offered, place)
+    if len(pairs) < len(wanted):
+        shorter = find_names(offered - set(pairs.values()), wanted - pairs.keys())
+        pairs |= {name: other for other, name in shorter.items()}
+    return pairs
+
+
+def find_names(wanted: Iterable[str], paths: Iterable[str], place: object = None) -> dict[str, str]:
+    """For each name, the one path that ends with it: as it is written, or else in a looser spelling.
+
+    With `place`, a name that fits several paths is an error.
+    """
+    seeking, free = set(wanted), set(paths)
     pairs = {name: name for name in seeking & free}
-    if len(pairs) == len(seeking):
-        return pairs
-    folders = {name.rpartition("/")[0] for name in free} - {""}
-    for key in (_stem, _last_folder_and_stem, _base, loose_name):
-        seeking.difference_update(pairs)
-        if not seeking:
+    for spelling in (str, _stem, _loose_path):
+        if not (seeking := seeking - pairs.keys()):
             break
         free.difference_update(pairs.values())
-        candidates = _grouped(free, key)
-        for spelling, (name, *rivals) in _grouped(seeking, key).items():
-            found = candidates.get(spelling)
-            if not found or rivals:
-                continue
-            if (folder := name.rpartition("/")[0]) in folders:  # Then b/1.jpg cannot stand in for a/1.jpg.
-                found = [other for other in found if other.rpartition("/")[0] == folder]
-            if split := folder_split(name):  # Nor val/1.jpg for train/1.jpg, even if there is no train.
-                found = [
-                    other for other in found if folder_split(other) in ("", split) or _ends_alike(name, other)
-                ]
-            if len(found) > 1:
+        whole = _grouped(free, spelling)
+        ending_with: dict[str, list[str]] = defaultdict(list)
+        for path, same in whole.items():
+            for ending in _endings(path):
+                ending_with[ending] += same
+        # A name with more folders is the more certain, so it chooses first.
+        groups = sorted(_grouped(seeking, spelling).items(), key=lambda group: (-group[0].count("/"), group))
+        for key, (name, *rivals) in groups:
+            found = [path for path in whole.get(key) or ending_with.get(key, ()) if path in free]
+            if len(found) == 1 and not rivals:
+                pairs[name] = found[0]
+                free.remove(found[0])
+            elif len(found) > 1 and not rivals and place:
                 first, second, *_ = sorted(found)
                 raise InputError(
                     f'{place}: "{name}" could mean "{first}" or "{second}". Name the image by its whole path.'
                 )
-            if found:
-                pairs[name] = found[0]
     return pairs

@@ -34,7 +34,7 @@ class Formats(Generic[Reader]):
         return iter(self._formats)
 
     def titles(self) -> list[str]:
-        return [each.title for each in self]
+        return [each.title for each in self if each.title]
 
     def find(self, *signs: Any) -> Reader | None:
         return next((each.read for each in self if each.recognises(*signs)), None)

@@ -3,10 +3,9 @@
 import csv
 import logging
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.columns import SENTENCES, column_key
@@ -19,6 +18,7 @@ DELIMITERS = ",\t;|"
 HEADER_WITHIN = 50  # lines
 MAX_LINE = 10**6
 _RULE = re.compile(r"\s*\|?(\s*:?-{2,}:?\s*\|)+\s*(:?-{2,}:?\s*)?")  # Under the header of a Markdown table.
+_OPENS_WITH_QUOTATION = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t\n]+')  # A cell such as: "Stop" sign
 
 Fit = Callable[[list[str]], int]
 
@@ -28,6 +28,7 @@ class TableRow(NamedTuple):
     cells: dict[str, str]
     written: list[str]  # The lines that it was read from.
     delimiter: str
+    length: int  # How many cells it was written with.
 
 
 def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True) -> Iterator[TableRow]:
@@ -42,12 +43,13 @@ def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True)
     body: Iterable[str] = chain(top[start:], lines)
     if sum(bool(FENCE.fullmatch(line)) for line in top[:start]) % 2:
         body = _inside_fences(body, path, start + 1)
-    # Many programs write TSV without quoting, and a caption may well start with a quote.
-    is_quoted = delimiter != "\t" or (quoted_tsv and _is_quoted_tsv(path))
-    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     written: list[str] = []
     reader = csv.reader(
-        _noting(body, written), delimiter=delimiter, strict=True, skipinitialspace=bool(gap), quoting=quoting
+        _recorded(body, written, is_tsv=delimiter == "\t" and quoted_tsv),
+        delimiter=delimiter,
+        strict=True,
+        skipinitialspace=bool(gap),
+        quoting=csv.QUOTE_MINIMAL if quoted_tsv or delimiter != "\t" else csv.QUOTE_NONE,
     )
     line = start + 1
     try:
@@ -56,6 +58,7 @@ def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True)
         line += len(written)
         written.clear()
         for cells in reader:
+            length = len(cells)
             if (
                 _trimmed(cells)
                 and cells != names
@@ -66,7 +69,7 @@ def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True)
                     raise csv.Error(f"{len(cells)} cells under a header of {len(header)}")
                 row = dict(zip_longest(header[:-1], cells[: len(header) - 1], fillvalue=""))
                 row[header[-1]] = (delimiter + gap).join(cells[len(header) - 1 :])
-                yield TableRow(line, row, written.copy(), delimiter)
+                yield TableRow(line, row, written.copy(), delimiter, length)
             line += len(written)
             written.clear()
     except csv.Error as error:
@@ -92,13 +95,19 @@ def quoting_advice(delimiter: str) -> str:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    return [name.strip() if names.index(name) == i else f"{name} {i}" for i, name in enumerate(names)]
+    first = {name: at for at, name in reversed(list(enumerate(names)))}
+    return [name.strip() if first[name] == at else f"{name} {at}" for at, name in enumerate(names)]
 
 
-def _noting(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
+def _recorded(lines: Iterable[str], row: list[str], is_tsv: bool) -> Iterator[str]:
+    """Adds each line to `row`. TSV is often written without quoting, so a quotation may open a cell."""
     for line in lines:
-        notes.append(line)
-        yield line
+        row.append(line)
+        yield _OPENS_WITH_QUOTATION.sub(_quoted, line) if is_tsv and len(row) == 1 else line
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'
 
 
 def _inside_fences(lines: Iterable[str], path: Location, first: int) -> Iterator[str]:
@@ -112,14 +121,6 @@ def _inside_fences(lines: Iterable[str], path: Location, first: int) -> Iterator
         yield line if inside and not is_fence else "\n"
     if outside:
         log.warning(f"{path}, line {outside[0]}: the text outside the code fences is left out.")
-
-
-def _is_quoted_tsv(path: Location) -> bool:
-    try:
-        deque(csv.reader(read_lines(path, MAX_LINE), delimiter="\t", strict=True), maxlen=0)
-    except csv.Error:
-        return False
-    return True
 
 
 def _trimmed(cells: list[str]) -> list[str]:

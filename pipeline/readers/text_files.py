@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,12 @@ from typing import Any
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.sources.files import open_file
 from lstmr.pipeline.readers.sources.stores import file_name
-from lstmr.pipeline.readers.values import MAX_FILE_MB, NotJsonError, parse_json
+from lstmr.pipeline.readers.values import JSON, MAX_FILE_MB, encoding_explained, json_explained, parse_json
 
 MAX_LINE = 20_000_000  # characters
 JSON_LINES = (".jsonl", ".ndjson")
 Location = Path | str
+_SPACE = re.compile(r"\s*")
 
 
 def suffix_of(path: Location) -> str:
@@ -26,12 +28,8 @@ def suffix_of(path: Location) -> str:
 @contextmanager
 def open_bytes(path: Location) -> Iterator[Any]:
     try:
-        with open_file(path) as file:
-            is_packed = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            yield gzip.GzipFile(fileobj=file) if is_packed else file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        with open_file(path) as file, encoding_explained(path):
+            yield gzip.GzipFile(fileobj=file) if file_name(str(path)).lower().endswith(".gz") else file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut short or damaged: {error}. Copy it again.") from None
 
@@ -66,31 +64,35 @@ def head_of(path: Location) -> str:
         return file.read(4096).lstrip()
 
 
-def is_json_lines(path: Location) -> bool:
-    """By its name. A list that was saved under such a name is plain JSON."""
-    return suffix_of(path) in JSON_LINES and not head_of(path).startswith(("[", "{\n"))
-
-
-class SeveralValuesError(NotJsonError):
-    """The file is JSON Lines, whatever its name."""
-
-
-def read_json_value(path: Location) -> Any:
+def json_values(path: Location) -> Iterator[tuple[str, Any]]:
+    """The one value of a JSON file, or each of several, with its place."""
     if is_json_lines(path):
-        raise SeveralValuesError
-    try:
-        with open_bytes(path) as file:
-            return parse_json(file.read(), path)
-    except NotJsonError as error:
-        if getattr(error.__cause__, "msg", "") == "Extra data":
-            raise SeveralValuesError from None
-        raise
+        yield from ((place, parse_json(line, place)) for place, line in numbered_lines(path))
+        return
+    with open_bytes(path) as file:
+        text = file.read().decode("utf-8-sig").rstrip()
+    start, line = 0, 1
+    while start < len(text) or not text:
+        value_start = _SPACE.match(text, start).end()  # type: ignore[union-attr]
+        with json_explained(path):
+            value, end = JSON.raw_decode(text, value_start)
+        if not start and end == len(text):
+            del text  # It may be large.
+            yield str(path), value
+            return
+        line += text.count("\n", start, value_start)
+        yield f"{path}, line {line}", value
+        line += text.count("\n", value_start, end)
+        start = end
+
+
+def is_json_lines(path: Location) -> bool:
+    """Such a file is read line by line, unless it holds an indented value in spite of its name."""
+    return suffix_of(path) in JSON_LINES and not head_of(path).startswith(("[", "{\n"))
 
 
 def read_json(path: Location) -> Any:
     """A JSON file's value, or the list of the values in a JSON Lines file."""
     check_size(path)
-    try:
-        return read_json_value(path)
-    except SeveralValuesError:
-        return [parse_json(line, place) for place, line in numbered_lines(path)]
+    values = [value for _, value in json_values(path)]
+    return values[0] if len(values) == 1 and not is_json_lines(path) else values

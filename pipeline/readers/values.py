@@ -5,7 +5,8 @@ import json
 import math
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ MAX_FILE_MB = 500
 MAX_CAPTION = 100_000  # characters
 FENCE = re.compile(r"\s*(```+|~~~+)[\w ]*\s*")  # Markdown's, around text that was copied from a chat.
 
-_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _LIST = re.compile(
     r"""\[\s*(?:(?:np\.str_\(|u|\{|\[)*['"].*|(?:None|null|nan|NaN),.*)?\]|\(['"].*['"],\s*(['"].*)?\)""",
@@ -30,51 +31,39 @@ class _RepeatedKeyError(Exception):
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key with two values is an error, where Python would keep the last."""
     value = dict(pairs)
     if len(value) < len(pairs):
         for key, each in pairs:
             if each is not value[key] and each != value[key]:
-                raise _RepeatedKeyError(key)
+                raise _RepeatedKeyError(f'the key "{key}" has both {each!r:.60} and {value[key]!r:.60}')
     return value
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+JSON = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
-class NotJsonError(InputError):
-    pass
-
-
-def parse_json(text: str | bytes, place: object) -> Any:
-    """A key with two values is an error, where Python would keep the last."""
+@contextmanager
+def json_explained(place: object) -> Iterator[None]:
     try:
-        if isinstance(text, bytes):
-            text = text.decode(json.detect_encoding(text), "surrogatepass")
-        return _DECODER.decode(text)
+        yield
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place} is not valid JSON: {error}.") from None
+    except _RepeatedKeyError as error:
+        raise InputError(f"{place}: {error}. Keep one, or put several captions in a list.") from None
+
+
+def parse_json(text: str, place: object) -> Any:
+    with json_explained(place):
+        return JSON.decode(text)
+
+
+@contextmanager
+def encoding_explained(place: object) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError:
         raise InputError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise NotJsonError(f"{place} is not valid JSON: {error}.") from error
-    except _RepeatedKeyError as error:
-        line = "" if ", line " in str(place) else f", line {_line_of_repeat(str(text), str(error))}"
-        raise InputError(
-            f'{place}{line}: the key "{error}" comes a second time, with another value. '
-            "Keep one, or put several captions in a list."
-        ) from None
-
-
-def _line_of_repeat(text: str, key: str) -> int:
-    has_key = [False]  # For each open object.
-    for token in _JSON_TOKEN.finditer(text):
-        if token[0] == "{":
-            has_key.append(False)
-        elif token[0] == "}":
-            has_key.pop()
-        elif token[2] and json.loads(token[1]) == key:
-            if has_key[-1]:
-                break
-            has_key[-1] = True
-    return text.count("\n", 0, token.start()) + 1
 
 
 def as_text(value: object, place: object, what: str, limit: int) -> str:
@@ -86,7 +75,9 @@ def as_text(value: object, place: object, what: str, limit: int) -> str:
         raise InputError(
             f"{place}: a {what} has {len(text):,} characters; the limit is {limit:,}. Shorten it."
         )
-    return text if text.isascii() else text.encode(errors="ignore").decode()  # JSON allows half an emoji.
+    if not text.isascii() and (half := _SURROGATE.search(text)):  # JSON allows it, and nothing can store it.
+        raise InputError(f"{place}: a {what} has half of a character, {half[0]!a}. Remove it.")
+    return text
 
 
 def as_texts(value: Any, place: object, what: str = "caption") -> tuple[str, ...]:

@@ -4,12 +4,12 @@ import logging
 import re
 from itertools import pairwise
 
-from lstmr.manifests.errors import InputError
+from lstmr.manifests.errors import InputError, counted
 from lstmr.pipeline.readers.caption_files.formats import CAPTION_FORMATS, Rows
-from lstmr.pipeline.readers.caption_files.totals import without_totals
+from lstmr.pipeline.readers.caption_files.totals import Totals
 from lstmr.pipeline.readers.columns import Columns, Fields
 from lstmr.pipeline.readers.names import is_image
-from lstmr.pipeline.readers.splits import split_named
+from lstmr.pipeline.readers.splits import split_mentioned
 from lstmr.pipeline.readers.tables import TableRow, quoting_advice, read_table
 from lstmr.pipeline.readers.values import is_written_list
 
@@ -19,15 +19,18 @@ NO_HEADER = 'a column for the image. Add one, such as "image,caption", or set ca
 MOST_WARNINGS = 3
 
 
-@CAPTION_FORMATS.register("CSV and TSV", lambda kind: kind == "table")
+@CAPTION_FORMATS.register("CSV and TSV", lambda kind, _: kind == "table")
 def table_rows(path: str, fields: Fields) -> Rows:
-    return without_totals(_checked_rows(path, fields), fields)
-
-
-def _checked_rows(path: str, fields: Fields) -> Rows:
-    doubts = 0
+    doubts, totals = 0, Totals(fields)
     for row in read_table(path, fields.header_fit, NO_HEADER):
         place, columns = f"{path}, line {row.line}", fields.columns(tuple(row.cells))
+        if totals.includes(place, row.cells):
+            continue
+        if _lacks_a_separator(row, columns):
+            raise InputError(
+                f"{place} has {counted(row.length, 'cell')} under a header of {len(row.cells)}: "
+                f"{row.written[0].strip()!r:.80}. Add the {row.delimiter!r} that is missing."
+            )
         for slip, is_certain in filter(None, (_swallowed_row(row, columns), _cut_caption(row, columns))):
             message = f"{place}: {slip}. {quoting_advice(row.delimiter)}"
             if is_certain:
@@ -37,6 +40,18 @@ def _checked_rows(path: str, fields: Fields) -> Rows:
         yield place, row.cells
     if doubts > MOST_WARNINGS:
         log.warning(f"{path} has {doubts - MOST_WARNINGS:,} more such rows.")
+
+
+def _lacks_a_separator(row: TableRow, columns: Columns) -> bool:
+    """Empty cells at a row's end may be left out, as long as the caption cannot have slipped."""
+    names = list(row.cells)
+    if row.length >= len(names) or not columns.captions:
+        return False
+    if row.length == 1:
+        name = row.cells[names[0]].strip()
+        return " " in name and not is_image(name)
+    caption = min(map(names.index, columns.captions))
+    return caption >= row.length or not set(names[:caption]) <= {columns.id, columns.file}
 
 
 def _swallowed_row(row: TableRow, columns: Columns) -> tuple[str, bool] | None:
@@ -56,7 +71,7 @@ def _swallowed_row(row: TableRow, columns: Columns) -> tuple[str, bool] | None:
             is_alike = any(map(str.isdigit, own)) and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", own)
             if is_image(name) or (not is_image(own) and name and " " not in name):
                 slip = f'a quote opens here and takes in line {number}, which looks like the row of "{name}"'
-                return slip, is_image(name) or is_alike
+                return slip, is_image(name) or is_alike or row.delimiter == "\t"
     return None
 
 
@@ -68,7 +83,7 @@ def _cut_caption(row: TableRow, columns: Columns) -> tuple[str, bool] | None:
             continue
         is_spaced = rest.startswith(" ") and not caption.startswith(" ")
         if is_split := following == columns.split:
-            is_odd = bool(rest.strip()) and (" " in rest.strip() or not split_named(rest))
+            is_odd = bool(rest.strip()) and (" " in rest.strip() or not split_mentioned(rest))
         else:
             is_odd = is_spaced and any(map(str.isalpha, rest)) and not is_image(rest.strip())
         if is_odd:

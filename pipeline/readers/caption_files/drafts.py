@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from lstmr.pipeline.readers.caption_files.formats import ROW_LAYOUTS, Rows
+from lstmr.pipeline.readers.columns import Fields
 from lstmr.pipeline.readers.values import is_written_list
 
 COLUMNS = ["image", "caption", "confidence"]
@@ -24,10 +26,14 @@ def from_cell(cell: str) -> str:
     return cell.removeprefix(GUARD) if _needs_guard(cell) else cell
 
 
-def as_captioned(row: dict[str, Any]) -> dict[str, Any]:
-    """One of those rows with its texts as they were before writing; any other row as it is."""
+@ROW_LAYOUTS.register("lstmr caption", lambda row: row.keys() >= {"image", "caption", "confidence"})
+def draft_rows(rows: Rows, _fields: Fields) -> Rows:
+    return ((place, _as_written(row)) for place, row in rows)
+
+
+def _as_written(row: dict[str, Any]) -> dict[str, Any]:
     image, caption = row.get("image"), row.get("caption")
-    if not ("confidence" in row and isinstance(image, str) and isinstance(caption, str)):
+    if not (isinstance(image, str) and isinstance(caption, str)):
         return row
     # In a list, a caption is not taken for a written list of captions.
     if "words" in row:

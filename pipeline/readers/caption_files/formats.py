@@ -1,10 +1,10 @@
 """Telling which format a caption file has."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.caption_files.drafts import as_captioned
 from lstmr.pipeline.readers.columns import Fields
 from lstmr.pipeline.readers.registry import Formats
 from lstmr.pipeline.readers.sources.stores import is_folder
@@ -12,21 +12,26 @@ from lstmr.pipeline.readers.text_files import JSON_LINES, check_size, head_of, s
 
 Rows = Iterator[tuple[str, dict[str, Any]]]  # Each with its place in the file.
 
-# Known by their kind: "folder", the suffix of a binary file, and for text "json" or "table".
+# Known by their kind and the start of their text. The kind is "folder", a suffix, "json" or "table".
 CAPTION_FORMATS: Formats[Callable[[str, Fields], Rows]] = Formats(__package__)
+# The rows of other programs, which turn into plain ones. Known by the first row, in any of those formats.
+ROW_LAYOUTS: Formats[Callable[[Rows, Fields], Rows]] = Formats(__package__)
 
 
 def read_rows(path: str, fields: Fields) -> Rows:
     kind = "folder" if is_folder(path) else suffix_of(path)
     if kind in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: {kind} files are not read. Save it as .xlsx or as CSV.")
-    if not CAPTION_FORMATS.find(kind):
+    if not (read := CAPTION_FORMATS.find(kind, "")):
         check_size(path)
-        is_json = kind in (".json", *JSON_LINES) or head_of(path).startswith(("{", "[{", "[\n"))
-        kind = "json" if is_json else "table"
-    read = CAPTION_FORMATS.find(kind)
+        head = head_of(path)
+        is_json = kind in (".json", *JSON_LINES) or head.startswith(("{", "[{", "[\n"))
+        read = CAPTION_FORMATS.find(kind, head) or CAPTION_FORMATS.find("json" if is_json else "table", "")
     assert read
-    return ((place, as_captioned(row)) for place, row in read(path, fields))
+    rows = read(path, fields)
+    first = list(islice(rows, 1))
+    layout = ROW_LAYOUTS.find(first[0][1]) if first else None
+    return layout(chain(first, rows), fields) if layout else chain(first, rows)
 
 
 def numbered(rows: Any, path: str, noun: str = "row") -> Rows:

@@ -6,27 +6,30 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.caption_files.formats import CAPTION_FORMATS, Rows, as_row, numbered
 from lstmr.pipeline.readers.columns import Fields
 from lstmr.pipeline.readers.names import match_names
-from lstmr.pipeline.readers.text_files import SeveralValuesError, numbered_lines, read_json_value
-from lstmr.pipeline.readers.values import as_id, parse_json
+from lstmr.pipeline.readers.text_files import json_values
+from lstmr.pipeline.readers.values import as_id
 
 
-@CAPTION_FORMATS.register("JSON", lambda kind: kind == "json")
+@CAPTION_FORMATS.register("JSON", lambda kind, _: kind == "json")
 def json_rows(path: str, fields: Fields) -> Rows:
-    try:
-        value = read_json_value(path)
-    except SeveralValuesError:
-        return (as_row(parse_json(line, place), place) for place, line in numbered_lines(path))
+    for place, value in json_values(path):
+        yield from _document(value, path) if place == path else [as_row(value, place)]
+
+
+def _document(value: Any, path: str) -> Rows:
     if not isinstance(value, dict):
         return numbered(value, path)
-    if "data" in value:
+    if isinstance(value.get("data"), list):
         return numbered(value["data"], path)
     if "images" in value:
         return _coco(value, path)
+    if value.keys() & {"image", "image_id", "file_name", "data"}:  # One row.
+        return numbered([value], path)
     if "annotations" in value:
         return numbered(value["annotations"], path, "annotation")
-    if value.keys() & {"image", "image_id", "file_name"}:  # JSON Lines with one line.
-        return numbered([value], path)
-    return ((f'{path}, "{image}"', {"image": image, "caption": text}) for image, text in value.items())
+    # Under an image's name stand its captions or, in the metadata of sd-scripts, its fields.
+    rows = ((image, each if isinstance(each, dict) else {"caption": each}) for image, each in value.items())
+    return ((f'{path}, "{image}"', row | {"image": image}) for image, row in rows)
 
 
 def _coco(value: dict[str, Any], path: str) -> Rows:

@@ -4,7 +4,6 @@ import logging
 import re
 from typing import Any
 
-from lstmr.pipeline.readers.caption_files.formats import Rows
 from lstmr.pipeline.readers.columns import Columns, Fields
 from lstmr.pipeline.readers.names import is_image
 
@@ -14,16 +13,22 @@ _TOTAL = re.compile(r"\W*((grand|sub)\W?)?(totals?|sum|count)([\s:(].*|\W*)", re
 _FIGURE = re.compile(r"=.*|\W*(\d[\d.,' ]*(\s+\w+)?\W*)?")  # Nothing, a formula, or "12 captions".
 
 
-def without_totals(rows: Rows, fields: Fields) -> Rows:
-    among_files = None  # Whether every row so far named a file with its suffix.
-    for place, row in rows:
-        columns = fields.columns(tuple(row))
+class Totals:
+    """Is shown the rows of one table in turn."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self._among_files: bool | None = None  # Whether every row so far named a file with its suffix.
+
+    def includes(self, place: str, row: dict[str, Any]) -> bool:
+        columns = self._fields.columns(tuple(row))
         name = str(row.get(columns.file) or row.get(columns.id) or "").strip()
-        if not is_image(name) and (label := _label_of_total(row, name, columns, bool(among_files))):
+        names_a_file = any(map(is_image, re.split(r"[\s,;|]", name)))
+        if not names_a_file and (label := _label_of_total(row, name, columns, bool(self._among_files))):
             log.warning(f'{place}: the row "{label:.60}" looks like a total or a note, and is left out.')
-        else:
-            among_files = among_files is not False and is_image(name)
-            yield place, row
+            return True
+        self._among_files = self._among_files is not False and names_a_file
+        return False
 
 
 def _label_of_total(row: dict[str, Any], name: str, columns: Columns, among_files: bool) -> str | None:

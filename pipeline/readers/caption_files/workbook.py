@@ -3,6 +3,7 @@
 import logging
 import warnings
 from contextlib import closing
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 from zipfile import ZipFile
@@ -10,15 +11,16 @@ from zipfile import ZipFile
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.caption_files.delimited import NO_HEADER
 from lstmr.pipeline.readers.caption_files.formats import CAPTION_FORMATS, Rows
-from lstmr.pipeline.readers.caption_files.totals import without_totals
+from lstmr.pipeline.readers.caption_files.totals import Totals
 from lstmr.pipeline.readers.columns import Columns, Fields, column_key
 from lstmr.pipeline.readers.sources.archive import damage_explained
 from lstmr.pipeline.readers.sources.files import open_file
-from lstmr.pipeline.readers.splits import split_named
+from lstmr.pipeline.readers.splits import splits_of_names
 from lstmr.pipeline.readers.tables import HEADER_WITHIN, distinct_names
 from lstmr.pipeline.readers.values import MAX_FILE_MB
 
 log = logging.getLogger(__name__)
+MAX_COLUMNS = 256
 
 
 class _NoText(NamedTuple):
@@ -27,20 +29,24 @@ class _NoText(NamedTuple):
     description: str
 
 
-@CAPTION_FORMATS.register("Excel", lambda kind: kind in (".xlsx", ".xlsm"))
+@CAPTION_FORMATS.register("Excel", lambda kind, _: kind in (".xlsx", ".xlsm"))
 def workbook_rows(path: str, fields: Fields) -> Rows:
     sheets = _read_sheets(path)
     headers = {title: _header_row(rows, fields) for title, rows in sheets.items()}
     if not any(headers.values()):
         raise InputError(f"{path}: no sheet has a header row with {NO_HEADER}.")
     best = max(fit for fit, _ in filter(None, headers.values()))
+    splits = splits_of_names(sheets) if len(sheets) > 1 else {}
     for title, header in headers.items():
         if header and header[0] == best:
-            rows = _sheet_rows(f'{path}, sheet "{title}"', sheets[title], header[1])
-            for place, row in without_totals(rows, fields):
-                _check_cells(row, columns := fields.columns(tuple(row)), place)
-                has_own_split = columns.split or not split_named(title) or len(sheets) == 1
-                yield place, row if has_own_split else row | {"split": split_named(title)}
+            totals = Totals(fields)
+            for place, row in _sheet_rows(f'{path}, sheet "{title}"', sheets[title], header[1]):
+                if not totals.includes(place, row):
+                    _check_cells(row, columns := fields.columns(tuple(row)), place)
+                    yield (
+                        place,
+                        row if columns.split or not splits.get(title) else row | {"split": splits[title]},
+                    )
         elif any(map(any, sheets[title])):
             log.warning(
                 f'{path}: the sheet "{title}" has no header with images and captions, and is left out.'
@@ -81,15 +87,25 @@ def _read_sheets(path: str) -> dict[str, list[list[Any]]]:
             for typed, shown in zip(books[0].worksheets, books[1].worksheets, strict=True):
                 if typed.sheet_state == "visible":
                     typed.reset_dimensions(), shown.reset_dimensions()  # Some programs state wrong ones.
-                    sheets[typed.title] = [
-                        list(map(_value, *rows)) for rows in zip(typed.rows, shown.rows, strict=True)
-                    ]
+                    sheets[typed.title] = list(map(partial(_values, path), typed.rows, shown.rows))
         return sheets
 
 
-def _value(typed: Any, shown: Any) -> Any:
-    from openpyxl.utils.escape import unescape
+def _values(path: str, typed: Any, shown: Any) -> list[Any]:
+    if len(shown) > MAX_COLUMNS:  # openpyxl fills a row up to its last cell, which may have only a colour.
+        if (last := shown[-1]).value is not None:
+            raise InputError(
+                f'{path}: the sheet "{last.parent.title}" has {last.coordinate}, past the limit of '
+                f"{MAX_COLUMNS} columns. Delete it."
+            )
+        typed, shown = typed[:MAX_COLUMNS], shown[:MAX_COLUMNS]
+    values = list(map(_value, typed, shown))
+    while values and values[-1] == "":
+        values.pop()
+    return values
 
+
+def _value(typed: Any, shown: Any) -> Any:
     value = shown.value
     if value is None:
         is_lost = typed.data_type == "f" and shown.data_type == "n"
@@ -97,6 +113,8 @@ def _value(typed: Any, shown: Any) -> Any:
     if shown.data_type == "e":
         return _NoText(f"the error {value}")
     if isinstance(value, str):
+        from openpyxl.utils.escape import unescape
+
         return unescape(value)
     if isinstance(value, bool):
         return str(value).upper()

@@ -34,18 +34,21 @@ def alto_pages(path: Path) -> Iterator[Page]:
             raise InputError(f"{path} measures in {unit}, and its Page has no WIDTH and HEIGHT. Add them.")
 
 
-def _words(element: Element, rotation: str, unit: tuple[float, float]) -> Iterator[RawWord]:
+def _words(
+    element: Element, rotation: str, unit: tuple[float, float], line: object = None
+) -> Iterator[RawWord]:
     """The halves of a hyphenated word stay apart, since each has a box of its own."""
     rotation = element.get("ROTATION", rotation)
-    if element.tag.rpartition("}")[2] != "String":
+    if (tag := element.tag.rpartition("}")[2]) != "String":
         for child in element:
-            yield from _words(child, rotation, unit)
+            yield from _words(child, rotation, unit, element if tag == "TextLine" else line)
     elif (text := element.attrib["CONTENT"]).strip():
         corners = _corners(element, rotation)
         yield (
             text,
             element.get("WC"),
             corners and [float(value) / unit[i % 2] for i, value in enumerate(corners)],
+            line,
         )
 
 

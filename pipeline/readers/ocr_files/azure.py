@@ -61,7 +61,8 @@ def azure_pages(reply: dict[str, Any], place: str) -> Iterator[Page]:
 
 def _words(page: dict[str, Any], width: float = 1, height: float = 1) -> Iterator[RawWord]:
     # Document Intelligence lists a page's words; Read lists them by line.
-    for word in page.get("words") or (word for line in page.get("lines", []) for word in line["words"]):
+    by_line = ((word, number) for number, line in enumerate(page.get("lines", [])) for word in line["words"])
+    for word, number in [(word, None) for word in page.get("words") or ()] or by_line:
         box = word.get("boundingBox") or word.get("polygon") or word.get("boundingPolygon") or []
         if isinstance(box, str):
             box = sized_box_corners(*box.split(","))
@@ -70,4 +71,4 @@ def _words(page: dict[str, Any], width: float = 1, height: float = 1) -> Iterato
         points = [(float(x) / width, float(y) / height) for x, y in zip(box[::2], box[1::2], strict=True)]
         confidence = word.get("confidence")
         text = word["text"] if "text" in word else word["content"]
-        yield text, None if confidence in ("Low", "High") else confidence, polygon_corners(points)
+        yield text, None if confidence in ("Low", "High") else confidence, polygon_corners(points), number

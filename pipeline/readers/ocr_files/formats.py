@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from lstmr.pipeline.readers.ocr_files.record import Page, failed_page, guarded, 
 from lstmr.pipeline.readers.registry import Formats
 from lstmr.pipeline.readers.text_files import (
     JSON_LINES,
-    SeveralValuesError,
     check_size,
     head_of,
+    is_json_lines,
+    json_values,
     numbered_lines,
-    read_json_value,
     suffix_of,
 )
 from lstmr.pipeline.readers.values import MAX_FILE_MB, parse_json
@@ -70,10 +71,11 @@ def _pages(path: Path, megabytes: int) -> Iterable[Page]:
         return read(path)
     if not (head.startswith(("{", "[")) or suffix in (".json", *JSON_LINES)):
         raise UnknownFormatError(path, head.partition("\n")[0])
-    try:
-        return _json_pages(read_json_value(path), str(path))
-    except SeveralValuesError:
-        return _line_pages(path)
+    values = _lines(path) if is_json_lines(path) else json_values(path)
+    first = list(islice(values, 1))
+    if first and first[0][0] == str(path):
+        return _json_pages(first[0][1], str(path))
+    return _line_pages(chain(first, values), path)
 
 
 def _json_pages(value: Any, place: str) -> Iterable[Page]:
@@ -126,17 +128,23 @@ def _records(values: list[Any], place: str) -> Iterator[Page]:
         yield from _record(value, f"{place}, row {number}")
 
 
-def _line_pages(path: Path) -> Iterator[Page]:
-    nameless = []  # These lines may be the parts of one result, as Textract's replies are.
+def _lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """A broken line that still names its image costs only that image."""
     for place, line in numbered_lines(path):
         try:
-            value = parse_json(line, place)
+            yield place, parse_json(line, place)
         except InputError as error:
             if not (found := _NAME_IN_TEXT.search(line)):
                 raise
-            yield failed_page(found[1] or found[2], place, error)
-            continue
-        if _name_in(value) or not JSON_FORMATS.find([value]):
+            yield place, failed_page(found[1] or found[2], place, error)
+
+
+def _line_pages(values: Iterable[tuple[str, Any]], path: Path) -> Iterator[Page]:
+    nameless = []  # These lines may be the parts of one result, as Textract's replies are.
+    for place, value in values:
+        if isinstance(value, Page):
+            yield value
+        elif _name_in(value) or not JSON_FORMATS.find([value]):
             yield from _record(value, place)
         else:
             nameless.append(value)

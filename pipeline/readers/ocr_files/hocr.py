@@ -96,7 +96,8 @@ class _Parser(HTMLParser):
             angles = (each.properties.get("textangle") for each in reversed(self.open))
             corners = turned(box_corners(*box.split()), next(filter(None, angles), "0"))
         percent = element.properties.get("x_wconf")
-        self.words.append((text, float(percent) / 100 if percent else None, corners))
+        line = next((each.words_before for each in reversed(self.open) if each.classes & LINES), None)
+        self.words.append((text, float(percent) / 100 if percent else None, corners, line))
         if len(self.words) > MAX_WORDS:
             raise too_many_words(self.place)
 

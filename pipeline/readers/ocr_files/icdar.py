@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.ocr_files.formats import TEXT_FORMATS
-from lstmr.pipeline.readers.ocr_files.record import MAX_WORDS, Page, RawWord, box_corners
+from lstmr.pipeline.readers.ocr_files.record import MAX_WORDS, Page, box_corners
 from lstmr.pipeline.readers.text_files import numbered_lines
 
 UNREADABLE = "###"
@@ -25,7 +26,7 @@ def _is_icdar(head: str, suffix: str) -> bool:
 
 @TEXT_FORMATS.register("ICDAR", _is_icdar)
 def icdar_pages(path: Path) -> Iterator[Page]:
-    words: list[RawWord] = []
+    words: list[tuple[str, None, list[Any]]] = []
     for place, line in islice(numbered_lines(path), MAX_WORDS + 1):
         if found := _QUAD_LINE.fullmatch(line):
             words.append((found[2].strip(), None, re.split("[,;\t]", found[1])[:8]))

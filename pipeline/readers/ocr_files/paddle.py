@@ -11,7 +11,8 @@ from lstmr.pipeline.readers.ocr_files.record import Page, RawWord, is_polygon, p
 from lstmr.pipeline.readers.text_files import numbered_lines
 from lstmr.pipeline.readers.values import parse_json
 
-IGNORED = ("###", "*")  # As in PaddleOCR's own training.
+# What PaddleOCR's own training passes over, and PPOCRLabel's marks for a box that is not read yet.
+IGNORED = ("###", "*", "TEMPORARY", "待识别")
 _LINE = re.compile(r"([^\t\n]+)\t *(.*)")
 _FIRST_LINE = re.compile(r"(?![{<]|\[\W)[^\t\n]+\t *\[")
 

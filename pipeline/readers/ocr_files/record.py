@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,14 +16,16 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import hash_bytes
 from lstmr.pipeline.readers.values import as_text
 from lstmr.pipeline.records import Size, Word
+from lstmr.pipeline.text import WORD
 
 MAX_WORDS = 20_000  # an image
 MAX_WORD_LENGTH = 10_000
 MAX_COORDINATE = 1e7
 NO_BOX = (0.0,) * 8
 
-# Text, confidence from 0 to 1, and x1, y1, ..., x4, y4 clockwise from the text's top left.
-RawWord = tuple[Any, Any, Sequence[Any] | None]
+# Text, confidence from 0 to 1, and x1, y1, ..., x4, y4 clockwise from the text's top left. If the format
+# has lines, a fourth value is equal for the words of one line.
+RawWord = tuple[Any, Any, Sequence[Any] | None] | tuple[Any, Any, Sequence[Any] | None, Hashable]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -36,6 +38,7 @@ class OcrRecord:
     quads: np.ndarray = field(repr=False)  # (n, 4, 2); all zero where a word has no box
     fractions: bool
     error: str = ""  # Why the record is unusable. It is raised on use, so that it costs only its own image.
+    lines: list[int] | None = field(default=None, repr=False)  # For each word, if the format has lines.
 
     def words(self, size: Size | None) -> list[Word]:
         """The words in the pixels of an upright image of that size."""
@@ -137,16 +140,28 @@ def _record(page: Page) -> OcrRecord:
             raise too_many_words(place)
         # Empty words stay, since MMF's features have a row for each.
         texts = ["" if word[0] is None else as_text(word[0], place, "word", MAX_WORD_LENGTH) for word in raw]
+        if sum(map(len, texts)) > MAX_WORDS and sum(len(WORD.findall(each)) for each in texts) > MAX_WORDS:
+            raise too_many_words(place)
         texts = list(map(sys.intern, texts))  # Most words recur in many images.
         confidences = [None if word[1] is None else _confidence(word, place) for word in raw]
-        quads = _quads(raw, place)
+        quads, lines = _quads(raw, place), _line_numbers(raw)
         size = (round(float(page.frame[0])), round(float(page.frame[1]))) if all(page.frame) else None
     if page.fractions and (quads > 2).sum() > quads.size / 2:
         raise InputError(f"{place}: the boxes look like pixels, but this format has fractions of the image.")
     if size and not 0 < min(size) <= max(size) < MAX_COORDINATE:
         raise InputError(f"{place}: an image cannot be {size[0]}×{size[1]} pixels.")
-    digest = hash_bytes(json.dumps([texts, confidences, size, page.fractions]).encode() + quads.tobytes())
-    return OcrRecord(digest, size, place, texts, confidences, quads, page.fractions)
+    content = [texts, confidences, size, page.fractions, *(lines or ())]
+    digest = hash_bytes(json.dumps(content).encode() + quads.tobytes())
+    return OcrRecord(digest, size, place, texts, confidences, quads, page.fractions, lines=lines)
+
+
+def _line_numbers(words: list[RawWord]) -> list[int] | None:
+    """A word without a line is a line of its own."""
+    keys = [word[3] if len(word) == 4 else None for word in words]
+    if keys.count(None) == len(keys):
+        return None
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(object() if key is None else key, len(numbers)) for key in keys]
 
 
 def box_corners(*box: Any) -> list[Any]:
@@ -209,7 +224,9 @@ def _quads(words: list[RawWord], place: str) -> np.ndarray:
     boxes = [NO_BOX if word[2] is None else word[2] for word in words]
     quads = _numbers(boxes)
     if quads is None:
-        text, _, box = next(word for word, box in zip(words, boxes, strict=True) if _numbers([box]) is None)
+        text, _, box, *_ = next(
+            word for word, box in zip(words, boxes, strict=True) if _numbers([box]) is None
+        )
         raise InputError(
             f'{place}: the box of "{text!s:.60}" is {box!s:.120}, not four corners of finite numbers.'
         )

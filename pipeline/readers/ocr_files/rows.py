@@ -31,7 +31,7 @@ def _own_word(word: Any) -> RawWord:
     corners = box_corners(*word["box"]) if word.get("box") else None
     if quad := word.get("quad"):
         corners = [value for point in quad for value in (point if isinstance(point, list) else [point])]
-    return word["text"], word.get("confidence"), corners
+    return word["text"], word.get("confidence"), corners, word.get("line")
 
 
 def _listed(row: dict[str, Any], key: str) -> list[Any]:

@@ -12,6 +12,7 @@ from lstmr.pipeline.readers.tables import read_table
 
 PAGE, WORD = 1, 5  # Levels.
 BOX = ("left", "top", "width", "height")
+LINE = ("blocknum", "parnum", "linenum")
 _HEADER = re.compile(r"^[^\n{<]*\bword.?num\W[^\n{]*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -43,7 +44,8 @@ def _pages(rows: Iterable[tuple[str, dict[str, Any]]], place: str) -> Iterator[P
                     raise ValueError("a second image starts here")
                 frames[page] = box[2], box[3]
             elif level == WORD and str(row["text"] or "").strip():
-                found.append((row["text"], _number(row["conf"]) / 100, sized_box_corners(*box)))
+                line = tuple(row.get(key) for key in LINE) if "linenum" in row else None
+                found.append((row["text"], _number(row["conf"]) / 100, sized_box_corners(*box), line))
     for page, found in words.items() or [(1, [])]:
         yield Page(None, place, found, frames.get(page, (None, None)))
 

@@ -36,8 +36,15 @@ def textract_pages(result: Any, place: str) -> Iterator[Page]:
     for page in pages.values() or [[]]:
         if Counter(block["BlockType"] for block in page)["PAGE"] > 1:
             raise InputError(f"{place} has the results of several images. Give each a file, named by its id.")
-        words = (_word(block) for block in page if block["BlockType"] == "WORD")
+        lines = {
+            child: each.get("Id") for each in page if each["BlockType"] == "LINE" for child in _children(each)
+        }
+        words = (_word(block, lines.get(block.get("Id"))) for block in page if block["BlockType"] == "WORD")
         yield Page(None, place, words, fractions=True, warning=OPEN_TOKEN if _ends_open(replies) else "")
+
+
+def _children(block: Block) -> list[Any]:
+    return [child for link in block.get("Relationships") or [] for child in link.get("Ids", [])]
 
 
 def _ends_open(replies: list[dict[str, Any]]) -> bool:
@@ -45,12 +52,7 @@ def _ends_open(replies: list[dict[str, Any]]) -> bool:
 
 
 def _check_complete(replies: list[dict[str, Any]], blocks: list[Block], pages: int, place: str) -> None:
-    children = {
-        child
-        for block in blocks
-        for link in block.get("Relationships") or []
-        for child in link.get("Ids", [])
-    }
+    children = {child for block in blocks for child in _children(block)}
     lacking = children - {block.get("Id") for block in blocks}
     # Some programs append the later replies' blocks to the first, and leave its token in.
     if _ends_open(replies) and (lacking or not children):
@@ -67,10 +69,10 @@ def _check_complete(replies: list[dict[str, Any]], blocks: list[Block], pages: i
     )
 
 
-def _word(block: Block) -> RawWord:
+def _word(block: Block, line: str | None) -> RawWord:
     geometry = block.get("Geometry") or {}
     corners = polygon_corners([(point["X"], point["Y"]) for point in geometry.get("Polygon") or []])
     if corners is None and (box := geometry.get("BoundingBox")):
         corners = sized_box_corners(box["Left"], box["Top"], box["Width"], box["Height"])
     percent = block.get("Confidence")
-    return block["Text"], None if percent is None else float(percent) / 100, corners
+    return block["Text"], None if percent is None else float(percent) / 100, corners, line

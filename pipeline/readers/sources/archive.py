@@ -6,22 +6,23 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.readers.columns import MAX_SIDECAR_MB, Fields, caption_lines, captions_in
-from lstmr.pipeline.readers.names import is_image, without_image_suffix
+from lstmr.pipeline.readers.columns import Fields
+from lstmr.pipeline.readers.names import is_image
 from lstmr.pipeline.readers.registry import Formats
-from lstmr.pipeline.readers.values import parse_json
+from lstmr.pipeline.readers.sources import sidecars
 
 SCAN_READ_AHEAD, MEMBER_READ_AHEAD = 2**22, 2**12  # bytes
 
 
 class Member(NamedTuple):
-    """An image in an archive. Every field survives JSON."""
+    """An image in an archive, or a metadata file. Every field survives JSON."""
 
     name: str
     offset: int | None = None  # Lets `read` go straight to it.
     captions: tuple[str, ...] = ()
     split: str = ""  # If the archive states one.
     problem: str = ""  # Why its captions cannot be read. That matters only if they are used.
+    image_id: str | int | None = None  # If the archive states one.
 
 
 class Archive(ABC):
@@ -47,6 +48,10 @@ def damage_explained(location: str) -> Iterator[None]:
         yield
     except (InputError, FileNotFoundError):
         raise
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{location} has file names that are not UTF-8. Unpack it, and give the folder."
+        ) from None
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
         raise InputError(f"{location} cannot be read: {cause}. Is the file complete?") from None
@@ -64,34 +69,24 @@ class Entry(NamedTuple):
 
 
 def with_sidecars(entries: Iterable[Entry], location: str, fields: Fields) -> list[Member]:
-    """The images, with the captions of the .txt or .json that shares their name, as in a WebDataset."""
-    images = []
-    texts: dict[str, bytes | None] = {}
-    records: dict[str, bytes | None] = {}
+    """The images, each with the captions of the files that share its name, as in a WebDataset."""
+    members = []
+    contents: dict[str, bytes | None] = {}
     for name, offset, size, read in entries:
-        stem, _, suffix = name.rpartition(".")
-        if is_image(name):
-            images.append(Member(name, offset))
-        elif suffix.lower() in ("txt", "json"):
-            sidecars = texts if suffix.lower() == "txt" else records
-            sidecars[stem] = read() if size <= MAX_SIDECAR_MB * 10**6 else None
-    for index, image in enumerate(images):
-        stem = without_image_suffix(image.name)
-        text, record = (each.get(image.name, each.get(stem, b"")) for each in (texts, records))
+        if is_image(name) or sidecars.is_metadata(name):
+            members.append(Member(name, offset))
+        elif key := sidecars.sidecar_key(f"{location}/{name}"):
+            contents[key] = read() if size <= sidecars.MAX_SIDECAR_BYTES else None
+    for index, member in enumerate(members):
+        places = sidecars.sidecars_of(f"{location}/{member.name}", contents)
         try:
-            captions = _captions(text, record or b"", f"{location}/{stem}", fields)
-            images[index] = image._replace(captions=captions)
+            members[index] = member._replace(captions=sidecars.read_sidecars(places, contents.get, fields))
         except InputError as error:
-            images[index] = image._replace(problem=str(error))
-    return images
+            members[index] = member._replace(problem=str(error))
+    return members
 
 
-def _captions(text: bytes | None, record: bytes, stem: str, fields: Fields) -> tuple[str, ...]:
-    lines = caption_lines(text, f"{stem}.txt")
-    if not record or (len(lines) == 1 and not fields.caption):
-        return lines
-    row = parse_json(record, f"{stem}.json")
-    stated = captions_in(row, fields, f"{stem}.json") if isinstance(row, dict) else ()
-    # img2dataset writes one caption into both files, and it may hold a line break.
-    is_one = " ".join(stated).split() == " ".join(lines).split()
-    return stated if fields.caption or not lines or is_one else lines
+@ARCHIVES.register("", lambda name: name.endswith((".7z", ".rar", ".tar.zst", ".tzst", ".tar.lz4")))
+def unreadable(location: str) -> Archive:
+    """So that a folder's shards of such a kind are not passed over."""
+    raise InputError(f"{location} is packed in a way that is not read. Unpack it, or pack it as tar or zip.")

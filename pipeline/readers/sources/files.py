@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,10 +12,11 @@ from typing import BinaryIO, NamedTuple
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.columns import Fields
-from lstmr.pipeline.readers.sources import stores
+from lstmr.pipeline.readers.sources import remote, stores
 from lstmr.pipeline.readers.sources.archive import ARCHIVES, Archive, Member, damage_explained
 
 _one_reader = threading.Lock()  # An open archive has one position.
+_URL = re.compile(r"""([a-zA-Z][\w+.-]+://)(?:[^/\s]*@)?([^\s?]*)(\?[^\s'"]*[^\s'".,:;)])?""")
 
 
 class Inside(NamedTuple):
@@ -30,7 +32,7 @@ def is_archive(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _named_like_archives(folder: str) -> list[str]:
-    origin = stores.ORIGIN.match(folder)
+    origin = remote.ORIGIN.match(folder)
     ends = (end for end, letter in enumerate(f"{folder}/") if letter == "/")
     return [
         folder[:end] for end in ends if end > (origin.end() if origin else 0) and is_archive(folder[:end])
@@ -48,6 +50,16 @@ def stamp(location: str, archive_stamp: Callable[[str], str] = stores.stamp) -> 
     """Changes whenever the file may have. For many members, pass a cached `stores.stamp`."""
     inside = archive_around(location, archive_stamp)
     return inside.stamp if inside else stores.stamp(location)
+
+
+def without_secrets(text: str) -> str:
+    """Without the user name, password and query of any URL in it."""
+
+    def public(url: re.Match[str]) -> str:
+        _, slash, member = (url[3] or "").partition("/") if is_archive(url[2]) else ("", "", "")
+        return url[1] + url[2] + slash + member
+
+    return _URL.sub(public, text) if "://" in text else text
 
 
 def exists(location: str) -> bool:

@@ -12,8 +12,11 @@ from lstmr.pipeline.readers.columns import FILES, Fields, captions_in, column_ke
 from lstmr.pipeline.readers.names import IMAGE_SUFFIXES, without_image_suffix
 from lstmr.pipeline.readers.sources import stores
 from lstmr.pipeline.readers.sources.archive import ARCHIVES, MEMBER_READ_AHEAD, Archive, Member
+from lstmr.pipeline.readers.sources.remote import check_fits
 from lstmr.pipeline.readers.splits import split_named
-from lstmr.pipeline.readers.values import MAX_FILE_MB
+from lstmr.pipeline.readers.values import MAX_FILE_MB, as_id
+
+MAX_BYTES = MAX_FILE_MB * 10**6
 
 
 @ARCHIVES.register("Parquet", lambda name: name.endswith((".parquet", ".pq")))
@@ -22,9 +25,11 @@ class Parquet(Archive):
         members: dict[str, Member] = {}
         for number, row in enumerate(self.rows(fields) if self.pixels else []):
             member = members.get(name := row["file_name"]) or Member(name, number, (), split_in(row, fields))
+            place, id_column = f"{self.location}, row {number + 1}", fields.columns(tuple(row)).id
             try:
-                more = captions_in(row, fields, f"{self.location}, row {number + 1}")
-                members[name] = member._replace(captions=member.captions + more)
+                image_id = as_id(row[id_column], place) if id_column else None
+                more = captions_in(row, fields, place)
+                members[name] = member._replace(captions=member.captions + more, image_id=image_id)
             except InputError as error:
                 members[name] = member._replace(problem=str(error))
         return list(members.values())
@@ -40,7 +45,7 @@ class Parquet(Archive):
             return None
         if (content := self._content(offset)) is None:
             raise InputError(f"{self.location}, row {offset + 1}: the image has no bytes.")
-        stores.check_fits(len(content), f"{self.location}/{name}")
+        check_fits(len(content), f"{self.location}/{name}")
         return content
 
     def rows(self, fields: Fields) -> list[dict[str, Any]]:
@@ -74,7 +79,18 @@ class Parquet(Archive):
     def _file(self) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        return ParquetFile(stores.open_parts(self.location, MEMBER_READ_AHEAD), pre_buffer=False)
+        # With "mmap", fsspec keeps what it has downloaded in a temporary file, so no row group comes twice.
+        source = stores.open_parts(self.location, MEMBER_READ_AHEAD, "mmap")
+        metadata = ParquetFile(source).metadata
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        # A dictionary stays one, so that its size when expanded can be checked first.
+        coded = [
+            metadata.schema.column(index).path
+            for index in range(metadata.num_columns)
+            if metadata.schema.column(index).physical_type == "BYTE_ARRAY"
+            and any(group.column(index).has_dictionary_page for group in groups)
+        ]
+        return ParquetFile(source, metadata=metadata, read_dictionary=coded, pre_buffer=False)
 
     @cached_property
     def _groups(self) -> list[Any]:
@@ -133,16 +149,25 @@ class Parquet(Archive):
             for index in range(each.num_columns)
         )
         prefixes = tuple(f"{name}." for name in columns)
-        size = sum(
-            each.total_uncompressed_size for each in chunks if f"{each.path_in_schema}.".startswith(prefixes)
-        )
-        if size > MAX_FILE_MB * 10**6:
-            what = "of text" if group is None else "in a row group"
-            way_out = "Split it" if group is None else "Write it with row_group_size=100"
-            raise InputError(
-                f"{self.location} has over {MAX_FILE_MB} MB {what}, which is the limit. {way_out}."
-            )
-        return self._file.read_row_groups(groups, columns, use_threads=False)
+        wanted = [each for each in chunks if f"{each.path_in_schema}.".startswith(prefixes)]
+        if sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in wanted) <= MAX_BYTES:
+            table = self._file.read_row_groups(groups, columns, use_threads=False)
+            if sum(_expanded_size(chunk) for column in table.columns for chunk in column.chunks) <= MAX_BYTES:
+                return table
+        what = "of text" if group is None else "in a row group"
+        way_out = "Split it" if group is None else "Write it with row_group_size=100"
+        raise InputError(f"{self.location} has over {MAX_FILE_MB} MB {what}, which is the limit. {way_out}.")
+
+
+def _expanded_size(array: Any) -> int:
+    import pyarrow.compute as pc
+    from pyarrow import types
+
+    if types.is_dictionary(array.type):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if types.is_struct(array.type):
+        return sum(map(_expanded_size, array.flatten()))
+    return _expanded_size(array.values) if types.is_nested(array.type) else array.nbytes
 
 
 @lru_cache(maxsize=2)

@@ -4,6 +4,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.columns import Fields
@@ -18,9 +19,12 @@ from lstmr.pipeline.readers.sources.archive import (
     plain_name,
     with_sidecars,
 )
+from lstmr.pipeline.readers.sources.remote import check_fits
+
+MOST_PADDING = tarfile.RECORDSIZE + 2 * tarfile.BLOCKSIZE  # The zero bytes with which tar ends an archive.
 
 
-@ARCHIVES.register("tar", lambda name: name.endswith((".tar", ".tar.gz", ".tgz")))
+@ARCHIVES.register("tar", lambda name: name.endswith((".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")))
 class Tar(Archive):
     """A tar file has no index, so fsspec's own reader scans all of it in each process. Offsets spare that."""
 
@@ -33,7 +37,7 @@ class Tar(Archive):
             return None
         if not header.isfile():
             raise InputError(f"{self.location}/{name} is a link, and links in archives are not followed.")
-        stores.check_fits(header.size, f"{self.location}/{name}")
+        check_fits(header.size, f"{self.location}/{name}")
         return _content(self._tar, header)
 
     def _header(self, name: str, offset: int | None) -> tarfile.TarInfo | None:
@@ -53,15 +57,31 @@ class Tar(Archive):
         return {entry.name: entry.offset for entry in self._scan()}
 
     def _scan(self) -> Iterator[Entry]:
-        with stores.open_parts(self.location, SCAN_READ_AHEAD) as file, tarfile.open(fileobj=file) as tar:
-            for header in tar:
-                if not header.isdir():
-                    yield Entry(
-                        plain_name(header.name), header.offset, header.size, partial(_content, tar, header)
-                    )
-            tar.fileobj.seek(tar.offset)  # tarfile takes a cut or a damaged header for the end.
-            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError(f"it breaks off at byte {tar.offset:,}")
+        """Goes on into archives that were joined with `cat`, and to the end, where gzip has its checksum."""
+        with stores.open_parts(self.location, SCAN_READ_AHEAD) as file, tarfile.open(fileobj=file) as first:
+            tar: tarfile.TarFile | None = first
+            while tar is not None:
+                for header in tar:
+                    if not header.isdir():
+                        read = partial(_content, tar, header)
+                        yield Entry(plain_name(header.name), header.offset, header.size, read)
+                tar = _next_archive(tar)
+
+
+def _next_archive(tar: tarfile.TarFile) -> tarfile.TarFile | None:
+    """tarfile takes a cut, a damaged header or a gap for the end, so this checks what follows."""
+    stream: Any = tar.fileobj
+    stream.seek(tar.offset)
+    following = stream.read(MOST_PADDING + tarfile.BLOCKSIZE)
+    zeros = len(following) - len(following.lstrip(b"\0"))
+    if zeros < tarfile.BLOCKSIZE:
+        raise tarfile.ReadError(f"it breaks off at byte {tar.offset:,}")
+    if zeros > MOST_PADDING:
+        raise tarfile.ReadError(f"from byte {tar.offset:,} it has only zeros, as an unfinished download has")
+    if zeros == len(following):
+        return None
+    stream.seek(tar.offset + zeros)
+    return tarfile.TarFile(fileobj=stream)
 
 
 def _content(tar: tarfile.TarFile, header: tarfile.TarInfo) -> bytes:

@@ -14,6 +14,7 @@ from lstmr.pipeline.readers.sources.archive import (
     plain_name,
     with_sidecars,
 )
+from lstmr.pipeline.readers.sources.remote import check_fits
 
 
 @ARCHIVES.register("zip", lambda name: name.endswith(".zip"))
@@ -29,16 +30,13 @@ class Zip(Archive):
     def read(self, name: str, offset: int | None) -> bytes | None:
         if (info := self._index.get(name)) is None:
             return None
-        stores.check_fits(info.file_size, f"{self.location}/{name}")
+        check_fits(info.file_size, f"{self.location}/{name}")
         return self._content(info)
 
     @cached_property
     def _zip(self) -> ZipFile:
-        file = stores.open_parts(self.location, MEMBER_READ_AHEAD)
-        try:  # macOS writes UTF-8 names without the flag that says so.
-            return ZipFile(file, metadata_encoding="utf-8")
-        except UnicodeDecodeError:
-            return ZipFile(file)
+        # macOS writes UTF-8 names without the flag that says so.
+        return ZipFile(stores.open_parts(self.location, MEMBER_READ_AHEAD), metadata_encoding="utf-8")
 
     @cached_property
     def _index(self) -> dict[str, ZipInfo]:

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import tracemalloc
 from datetime import date
@@ -33,6 +34,21 @@ def save(tmp_path):
         return tmp_path / name
 
     return save
+
+
+def label_studio_task(name, texts):
+    def written(texts, **more):
+        return {"type": "textarea", "from_name": "words", "value": {"text": texts, **more}}
+
+    return {
+        "id": 1,
+        "data": {"captioning": f"/data/upload/3/0a1b2c3d-{name}.png"},
+        "annotations": [
+            {"result": [written(texts), written(["A box's text"], x=1)]},
+            {"result": [written(["Skipped"])], "was_cancelled": True},
+        ],
+        "predictions": [{"result": [written(["A model's"])]}],
+    }
 
 
 def splits(items):
@@ -88,6 +104,30 @@ def splits(items):
         (
             "rows.jsonl.gz",
             gzip.compress("\n".join(json.dumps({"id": k, "text": v}) for k, v in EXPECTED.items()).encode()),
+        ),
+        ("Flickr8k.token.txt", "007.jpg#0\tA sign, “Café”.\n007.jpg#1\tTwo\nb.1.jpg#0\tThree\n"),
+        ("sd-scripts.json", {key: {"caption": texts, "tags": "x"} for key, texts in EXPECTED.items()}),
+        (
+            "llava.json",
+            [
+                {"id": 0, "image": key, "conversations": [{"from": "human"}, {"from": "gpt", "value": text}]}
+                for key, texts in EXPECTED.items()
+                for text in texts
+            ],
+        ),
+        ("label studio.json", [label_studio_task(key, texts) for key, texts in EXPECTED.items()]),
+        (
+            "label studio min.json",
+            [{"id": 1, "captioning": "/data/upload/3/0a1b2c3d-unlabelled.png"}]
+            + [
+                {
+                    "id": 2,
+                    "captioning": f"/data/local-files/?d={key}.png",
+                    "caption": texts,
+                    "annotation_id": 2,
+                }
+                for key, texts in EXPECTED.items()
+            ],
         ),
         ("mapping.json", {"007.jpg": EXPECTED["007"], "b.1.jpg": "Three"}),
     ],
@@ -320,7 +360,7 @@ def test_sizes_as_spreadsheets_write_them(save):
 
 
 def test_odd_json_values(save):
-    path = save("a.jsonl", '{"image_id": 1, "caption": ["half \\ud83d", NaN, 1984, "a\u2028b\\nc"]}')
+    path = save("a.jsonl", '{"image_id": 1, "caption": ["half", NaN, 1984, "a\u2028b\\nc"]}')
     assert read_references(path) == {"1": ["half", "1984", "a\u2028b\nc"]}
 
 
@@ -352,6 +392,19 @@ def test_odd_json_values(save):
         ("a.csv", 'image,caption\na.jpg,"open\nb.jpg,swallowed\n', "line 2: a quote opens .*b.jpg.* line 3"),
         ("a.csv", "image,caption,split\na.jpg,red, white,val\n", "line 2: .*4 cells"),
         ("a.csv", "image,caption\na.jpg,Café".encode("cp1252"), "Save it as UTF-8"),
+        ("a.jsonl", '{"image_id": 1, "caption": "half \\ud83d"}', "line 1: .* half of a character"),
+        ("a.csv", "id,asset,caption\n1,2.png,x\n", 'line 2: .*"asset" names the file.*--image-field asset'),
+        ("a.csv", "image_id,asset,caption\n1,x/2.png,x\n", "--image-field asset"),
+        ("a.csv", "image| n| comment\na.png| 0| x\na.png| 1   A sign .\n", "line 3 has 2 cells"),
+        ("a.csv", "image,caption\na.png,x\nb.png A white sign\n", "line 3 has 1 cell"),
+        ("a.csv", "image,n,caption,split\na.png,1 A sign,train\n", "line 2 has 3 cells"),
+        ("a.txt", "a.png#0\tx\nb.png A sign\n", "line 2: expected IMAGE#NUMBER"),
+        ("a.json", [{"image": "a.png", "conversations": [{"from": "human"}] * 4}], "row 1: a caption is one"),
+        (
+            "a.json",
+            [{"image": f"/data/upload/1/5d2e77a{n}-a.png", "caption": "x"} for n in range(2)],
+            "two uploads are named a.png",
+        ),
         ("a.xlsx", b"PK", "not a zip file"),
         ("a.xls", b"", "as .xlsx"),
         ("a.parquet", b"PAR1", "cannot be read"),
@@ -363,11 +416,11 @@ def test_odd_json_values(save):
         ("a.tsv", 'image_id\tcaption\nim_7\t"OPEN\nim_12\t32"\n', 'line 2: .*line 3.*"im_12"'),
         ("a.csv", "image,caption,split\nb.jpg,x,train\na.jpg,Red, white\n", 'line 3: "white" stands under'),
         ("a.csv", "image,caption\na.jpg,\"['a', ..., 'z']\"", "line 2: .* looks like a list"),
-        ("a.json", '{"a.jpg": "x",\n"b.jpg": "{",\n"a.jpg": "y"}', 'line 3: the key "a.jpg"'),
+        ("a.json", '{"a.jpg": "x",\n"b.jpg": "{",\n"a.jpg": "y"}', "the key .a.jpg. has both 'x' and 'y'"),
         (
             "a.json",
             '[{"image": "a", "text": "x"},\n{"image": "b", "text": "y",\n"text": "z"}]',
-            "line 3: the key",
+            "has both 'y' and 'z'",
         ),
         ("a.jsonl", '\n{"image": "a", "text": "x", "text": "y"}', 'line 2: the key "text"'),
         ("a.json", '```json\n{"a.jpg": "x"}\n```', "not valid JSON.* line 1"),
@@ -389,3 +442,43 @@ def test_oversized_input_is_refused_in_little_memory(save, name, megabytes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 10**6
+
+
+def test_a_tsv_row_is_read_the_same_whatever_the_other_rows_hold(save):
+    rows = {
+        'a\t"""Stop"" sign"\n': '"Stop" sign',
+        'b\t"OPEN" all day\n': '"OPEN" all day',
+        'c\tA screen of 32"\n': 'A screen of 32"',
+        'd\t"Two\n""lines"" long"\n': 'Two\n"lines" long',
+    }
+    for chosen in itertools.permutations(rows, 2):
+        found = read_references(save("a.tsv", "image\tcaption\n" + "".join(chosen)))
+        assert found == {row[0]: [rows[row]] for row in chosen}
+
+
+def test_empty_cells_at_the_end_of_a_row_may_be_left_out(save):
+    items = read_captions(save("a.csv", "image,caption,split\nmy a.png\nb.png,x\n"))
+    assert [item[:3] for item in items] == [("my a", "train", ()), ("b", "train", ("x",))]
+
+
+def test_a_cell_far_to_the_right_is_refused_at_once(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", S=[["image", "caption"], ["a.jpg", "x"]]))
+    book["S"]["XFD1"].number_format = "0.0"
+    book.save(tmp_path / "a.xlsx")
+    assert read_references(tmp_path / "a.xlsx") == {"a": ["x"]}
+    book["S"]["XFD1"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="XFD1, past the limit of 256 columns"):
+        read_captions(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("in_a_list", [False, True])
+def test_the_size_limit_holds_for_what_a_parquet_dictionary_expands_to(tmp_path, in_a_list):
+    captions = pa.DictionaryArray.from_arrays(np.zeros(10**5, np.int32), ["x" * 90_000])
+    captions = pa.ListArray.from_arrays([0, len(captions)], captions) if in_a_list else captions
+    table = pa.table({"image_id": np.arange(len(captions)), "caption": captions})
+    pq.write_table(table, tmp_path / "a.parquet", store_schema=False)
+    before = pa.default_memory_pool().max_memory()
+    with pytest.raises(InputError, match="over 500 MB of text"):
+        read_captions(tmp_path / "a.parquet")
+    assert pa.default_memory_pool().max_memory() - before < 10**8

@@ -67,7 +67,7 @@ def test_a_folder_alone(read):
     ]
     items = read(junk + images, all="p")
     assert list(paths(items)) == ["a.1", "a.2", "twin.jpg", "twin.png", "val/é b", "x/same", "y/same"]
-    assert [item.id for item in items if item.split != "train"] == ["val/é b"]
+    assert {item.split for item in items} == {"train"}
 
 
 def test_text_beside_an_image_is_its_captions(read):
@@ -83,12 +83,10 @@ def test_text_beside_an_image_is_its_captions(read):
 
 def test_names_are_matched_as_people_spell_them(read):
     decomposed = unicodedata.normalize("NFD", "p/café.jpg")
-    files = dict.fromkeys(
-        ["p/deep/x.jpg", "p/UP.JPG", "p/000042.png", "p/7.jpg", "p/007.jpg", decomposed], ""
-    )
+    files = dict.fromkeys(["p/x.jpg", "p/UP.JPG", "p/000042.png", "p/7.jpg", "p/007.jpg", decomposed], "")
     files["c.csv"] = table("train/x.jpg", "up.jpg", "42.0", "7", "007", "café")
     assert paths(read(files, {"train": "c.csv"}, all="p")) == {
-        "train/x": "p/deep/x.jpg",
+        "train/x": "p/x.jpg",
         "up": "p/UP.JPG",
         "42.0": "p/000042.png",
         "7": "p/7.jpg",
@@ -103,16 +101,14 @@ def test_a_missing_file_keeps_its_path_and_borrows_no_other(read):
     assert paths(read({}, {"train": "c.csv"})) == {"a/1": None, "gone": None}
 
 
-@pytest.mark.parametrize("folder", ["val", "validation", "val2017", "x/my_test-1"])
+@pytest.mark.parametrize("folder", ["val", "validation", "val2017", "test_images"])
 @pytest.mark.parametrize("name", ["1.jpg", "train/1.jpg", "001"])
 def test_an_image_is_never_taken_from_another_splits_folder(read, caplog, tmp_path, folder, name):
     files = {f"p/{folder}/1.jpg": "", "q/2.jpg": "", "c.csv": table(name)}
     for roots in ("p", [f"p/{folder}", "q"]):
         (item,) = read(files, {"train": "c.csv"}, all=roots)
         assert not (tmp_path / item.path).exists()
-    assert (
-        f"only another split's folder has a file of that name, such as {tmp_path}/p/{folder}" in caplog.text
-    )
+    assert f'is not taken. If "{name}" is {tmp_path}/p/{folder}/1.jpg' in caplog.text
 
 
 def test_each_split_finds_its_own_of_two_files_with_one_name(read):
@@ -143,7 +139,7 @@ FOLDERS = {
     **dict.fromkeys(
         ("train2017", "Training", "train/test_tubes", "contest", "train_val", "devices"), "train"
     ),
-    **dict.fromkeys(("val2014", "valid", "dev", "x/my-validation set"), "val"),
+    **dict.fromkeys(("val2014", "valid", "dev", "my-validation set"), "val"),
     **dict.fromkeys(("test", "testing_2", "eval", "evaluation", "test-dev2017"), "test"),
 }
 
@@ -233,3 +229,59 @@ def test_wrong_paths(read):
         read(["p/notes.txt"], all="p")
     with pytest.raises(InputError, match=r"gone.csv does not exist"):
         read([], {"train": "gone.csv"})
+
+
+@pytest.mark.parametrize(
+    "name", ["2023/a.png", "x/2024/a.png", "p/2023/a.png", "/old/2023/a.png", "C:\\2023\\a.png"]
+)
+@pytest.mark.parametrize("root", ["p", "p/2024"])
+def test_a_name_with_a_folder_finds_that_folder_or_nothing(read, tmp_path, name, root):
+    files = {"p/2024/a.png": "", "p/2024/b.png": "", "c.csv": table(name, "2024/b.png")}
+    first, second = read(files, {"train": "c.csv"}, all=root)
+    assert not (tmp_path / first.path).exists()
+    assert second.path == "p/2024/b.png"
+
+
+@pytest.mark.parametrize(
+    "name", ["a.png", "2024/A", "p/2024/a.png", "../p/2024/a.png", "D:\\old\\2024\\a.png"]
+)
+def test_a_name_may_leave_out_its_first_folders_or_come_from_another_machine(read, name):
+    assert (
+        read({"p/2024/a.png": "", "c.csv": table(name)}, {"train": "c.csv"}, all="p")[0].path
+        == "p/2024/a.png"
+    )
+
+
+@pytest.mark.parametrize(
+    "albums", [["test drive", "train station"], ["test", "holiday"], ["school/test", "holiday"], ["dev team"]]
+)
+@pytest.mark.parametrize("captions", [None, {"all": "c.csv"}, {"train": "c.csv"}])
+def test_albums_are_no_splits(read, albums, captions):
+    names = [f"{album}/{n}.jpg" for n, album in enumerate(albums)]
+    items = read({f"p/{name}": "" for name in names} | {"c.csv": table(*names)}, captions, all="p")
+    assert sorted((item.split, item.path) for item in items) == sorted(
+        ("train", f"p/{name}") for name in names
+    )
+
+
+def test_folders_that_differ_only_in_their_split_are_splits_at_any_depth(read):
+    files = ["p/cats/my_train/1.jpg", "p/cats/my_test/2.jpg", "p/dogs/my_test/3.jpg", "p/4.jpg"]
+    assert [item.split for item in read(files, all="p")] == ["train", "test", "train", "test"]
+
+
+def test_a_folders_metadata_gives_its_captions_and_loses_no_row_or_image(read):
+    rows = '{"file_name": "a.png", "text": "One"}\n{"file_name": "gone.png", "text": "Two"}\n'
+    files = {"p/val/a.png": "", "p/val/b.png": "", "p/val/metadata.jsonl": rows, "p/train/a.png": ""}
+    files["p/train/metadata.csv"] = "file_name,image_id,text\na.png,7,Three"
+    assert [item[:3] for item in read(files, all="p")] == [
+        ("7", "train", ("Three",)),
+        ("val/a", "val", ("One",)),
+        ("val/b", "val", ()),
+        ("gone", "train", ("Two",)),
+    ]
+
+
+def test_caption_and_json_sidecars_are_read_but_not_another_programs_json(read):
+    files = dict.fromkeys(["p/a.png", "p/b.png", "p/c.png"], "")
+    files |= {"p/a.caption": "One", "p/b.json": '{"caption": "Two"}', "p/c.json": '{"text": "OCR"}'}
+    assert [item.captions for item in read(files, all="p")] == [("One",), ("Two",), ()]

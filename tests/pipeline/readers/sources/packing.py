@@ -35,7 +35,7 @@ def pack(path, members):
     """Writes a tar, zip or Parquet file, or else a folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if ".tar" in path.suffixes:
-        with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
+        with tarfile.open(path, "w" if path.suffix == ".tar" else f"w:{path.suffix[1:]}") as tar:
             for name, content in members.items():
                 header = tarfile.TarInfo(name)
                 if isinstance(content, str):

@@ -1,3 +1,4 @@
+import gzip
 import io
 import os
 import re
@@ -12,12 +13,12 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.readers.folders import images_at
 from lstmr.pipeline.readers.images import open_image
-from lstmr.pipeline.readers.sources import stores
+from lstmr.pipeline.readers.sources import remote
 from lstmr.pipeline.readers.sources.files import open_file
 from tests.pipeline.readers.sources.packing import CAPTIONS, pack, picture, samples
 from tests.support import run, run_json
 
-ARCHIVES = ["0.tar", "0.tar.gz", "0.zip", "0.parquet"]
+ARCHIVES = ["0.tar", "0.tar.gz", "0.tar.xz", "0.zip", "0.parquet"]
 
 
 def contents(items):
@@ -110,7 +111,7 @@ def test_a_member_cannot_reach_outside_its_archive(tmp_path, read, warnings, nam
 
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_a_member_past_the_limit_fails_alone(tmp_path, read, monkeypatch, name):
-    monkeypatch.setattr(stores, "MAX_IN_MEMORY_MB", 1)
+    monkeypatch.setattr(remote, "MAX_IN_MEMORY_MB", 1)
     huge, small = read(pack(tmp_path / name, {"huge.png": bytes(10**6 + 1), "small.png": picture("s")}))
     with pytest.raises(InputError, match=r"huge.png is larger than the limit of 1 MB"):
         open_image(huge.path, offset=huge.offset)
@@ -230,3 +231,37 @@ def test_workers_read_shards_from_a_server_with_tesseract_and_a_rerun_reads_no_b
         "--overwrite",
     )
     assert run_json("prepare", work, "--dry-run")["missing"]["ocr"] == 0
+
+
+@pytest.mark.parametrize("name", ["0.tar", "0.tar.gz"])
+def test_joined_tars_are_read_to_the_end(tmp_path, read, name):
+    parts = [pack(tmp_path / key / name, samples({key: text})).read_bytes() for key, text in CAPTIONS.items()]
+    (tmp_path / name).write_bytes(b"".join(parts))
+    assert contents(read(tmp_path / name)) == PICTURES
+    (tmp_path / name).write_bytes(parts[0] * 2)
+    with pytest.raises(InputError, match=r'several images named "b.png"'):
+        read(tmp_path / name)
+
+
+def test_an_unfinished_download_a_wrong_checksum_and_an_unknown_packing_are_refused(tmp_path, read):
+    whole = pack(tmp_path / "0.tar", samples()).read_bytes()
+    (tmp_path / "0.tar").write_bytes(whole[: read(tmp_path / "0.tar")[1].offset].ljust(len(whole) * 3, b"\0"))
+    with pytest.raises(InputError, match="unfinished download"):
+        read(tmp_path / "0.tar")
+    packed = bytearray(gzip.compress(whole, compresslevel=0))
+    packed[packed.index(b"sentence")] ^= 1
+    (tmp_path / "1.tar.gz").write_bytes(packed)
+    with pytest.raises(InputError, match=r"1.tar.gz cannot be read: CRC"):
+        read(tmp_path / "1.tar.gz")
+    pack(tmp_path / "s/0.tar", samples()).with_name("1.tar.zst").touch()
+    with pytest.raises(InputError, match=r"1.tar.zst is packed in a way that is not read"):
+        read(tmp_path / "s")
+
+
+def test_a_parquet_folder_keeps_its_ids_and_an_archive_its_metadata(tmp_path, read):
+    rows = [{"image_id": 7, "image": {"bytes": picture("a"), "path": "photo.png"}, "caption": "One"}]
+    (tmp_path / "p").mkdir()
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "p/0.parquet")
+    assert contents(read(tmp_path / "p")) == {7: picture("a")}
+    members = {"d/a.png": picture("a"), "d/metadata.csv": b"file_name,text\na.png,One\n"}
+    assert [item[:3] for item in read(pack(tmp_path / "0.zip", members))] == [("d/a", "train", ("One",))]

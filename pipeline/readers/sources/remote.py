@@ -1,0 +1,200 @@
+"""Files at URLs, through fsspec. Each store has errors of its own, which leave here as OSError."""
+
+import errno
+import io
+import os
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, BinaryIO, TypeVar
+
+from lstmr.manifests.errors import InputError
+
+MAX_IN_MEMORY_MB = 200  # A remote file, or a member of an archive.
+ORIGIN = re.compile(r"[a-zA-Z][\w+.-]+://[^/?]*")
+ATTEMPTS = 6
+LONGEST_WAIT = 120  # seconds
+SILENCE = 120  # Seconds without a byte. A whole download may take any time.
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_VERSION_KEYS = {"etag", "mtime", "modify", "lastmodified", "updated", "created", "blobid"}
+T = TypeVar("T")
+
+_facts: dict[str, dict[str, Any]] = {}  # By URL.
+
+
+def is_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
+def check_fits(size: int | None, location: str) -> None:
+    if size and size > MAX_IN_MEMORY_MB * 10**6:
+        raise InputError(
+            f"{location} is larger than the limit of {MAX_IN_MEMORY_MB} MB for a file in an archive or at "
+            "a URL. Give it as a local file."
+        )
+
+
+@cache
+def _file_system(origin: str, _process: int) -> Any:
+    """By the origin alone: fsspec would follow a `::` in a file's name to a second URL."""
+    from fsspec.core import url_to_fs
+
+    if is_web(origin):
+        from aiohttp import ClientTimeout
+
+        timeout = ClientTimeout(total=None, sock_connect=30, sock_read=SILENCE)
+        return url_to_fs(origin, client_kwargs={"trust_env": True, "timeout": timeout})[0]
+    store = url_to_fs(origin)[0]
+    if origin.startswith("s3://"):
+        from botocore.exceptions import NoCredentialsError
+
+        try:
+            with suppress(OSError):
+                store.call_s3("head_bucket", Bucket=origin.removeprefix("s3://"))
+        except NoCredentialsError:  # A public bucket needs none.
+            return url_to_fs(origin, anon=True)[0]
+    return store
+
+
+def _cause(error: BaseException) -> Any:
+    return error.__cause__ or error  # fsspec reports a refused connection as a missing file.
+
+
+def _is_passing(error: BaseException) -> bool:
+    from aiohttp import ClientPayloadError, ServerDisconnectedError
+
+    return any(
+        getattr(each, "status", None) in _PASSING_STATUSES
+        or getattr(each, "errno", None) == errno.ECONNRESET
+        or isinstance(each, ClientPayloadError | ServerDisconnectedError | TimeoutError)
+        for each in (error, _cause(error))
+    )
+
+
+def _wait(attempt: Any) -> float:
+    from tenacity import wait_random_exponential
+    from urllib3.util import Retry
+
+    headers = getattr(_cause(attempt.outcome.exception()), "headers", None) or {}
+    asked = Retry().parse_retry_after(headers.get("Retry-After", "0"))
+    return min(max(asked, wait_random_exponential(1, min=0.5)(attempt)), LONGEST_WAIT)
+
+
+def _call(url: str, action: Callable[[Any], T]) -> T:
+    """`action` gets the URL's file system, and is tried again after a passing failure."""
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt
+
+    try:
+        store = _file_system(ORIGIN.findall(url)[0], os.getpid())
+    except Exception as error:
+        raise InputError(f"{url} cannot be opened: {error}") from None
+    retry, stop = retry_if_exception(_is_passing), stop_after_attempt(ATTEMPTS)
+    try:
+        return Retrying(retry=retry, wait=_wait, stop=stop, reraise=True)(action, store)
+    except InputError:
+        raise
+    except Exception as error:
+        cause = _cause(error)
+        status = getattr(cause, "status", None)
+        if (
+            isinstance(cause, FileNotFoundError)
+            or status == 404
+            or (isinstance(error, FileNotFoundError) and not is_web(url))
+        ):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+        code = errno.EACCES if status == 403 or isinstance(error, PermissionError) else errno.EIO
+        raise OSError(
+            code, f"{status} {cause.message}" if status else str(cause) or repr(cause), url
+        ) from None
+
+
+def forget() -> None:
+    """Stores are asked about each file once. After this, they are asked again."""
+    _facts.clear()
+
+
+def _remember(url: str, info: dict[str, Any]) -> None:
+    facts = {re.sub("[-_]", "", key).lower(): value for key, value in info.items()}
+    if not facts.keys() & _VERSION_KEYS:  # Its size alone does not show that it is unchanged.
+        facts["etag"] = uuid.uuid4().hex
+    version = ":".join(str(facts[key]) for key in sorted(facts.keys() & {"size", *_VERSION_KEYS}))
+    _facts[url] = {"size": facts.get("size"), "type": facts["type"], "stamp": version}
+
+
+def facts(url: str) -> dict[str, Any]:
+    """Its `type`, its `size`, and a `stamp` that changes whenever the file may have."""
+    if url not in _facts:
+        _remember(url, _call(url, lambda store: store.invalidate_cache(url) or store.info(url)))
+    return _facts[url]
+
+
+def entries(folder: str, url_of: Callable[[str], str]) -> list[dict[str, Any]]:
+    """A folder's listing. `url_of` gives the URL of a name in it."""
+    listed = _call(folder, lambda store: store.invalidate_cache(folder) or store.ls(folder, detail=True))
+    if is_web(folder):
+        return listed
+    # Object stores keep an empty object for a folder, and list the folder among its own entries.
+    own = folder.partition("://")[2].strip("/")
+    listed = [each for each in listed if each["name"].strip("/") != own]
+    for entry in listed:
+        if entry["name"].endswith("/"):
+            entry["type"] = "directory"
+        _remember(url_of(entry["name"].rstrip("/").rpartition("/")[2]), entry)
+    return listed
+
+
+class _Limited(io.BytesIO):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._url = url
+
+    def write(self, part: Any) -> int:
+        check_fits(self.tell() + len(part), self._url)
+        return super().write(part)
+
+
+def download(url: str) -> BinaryIO:
+    def get(store: Any) -> BinaryIO:
+        if is_web(url):
+            store.get_file(url, content := _Limited(url))  # Its `open` would ask for the size first.
+            return io.BytesIO(content.getvalue())
+        check_fits(facts(url)["size"], url)
+        return io.BytesIO(store.cat_file(url))
+
+    return _call(url, get)
+
+
+class _Retried(io.RawIOBase):
+    """An fsspec file whose reads are tried again."""
+
+    def __init__(self, url: str, file: Any) -> None:
+        self._url, self._file = url, file
+
+    def read(self, size: int = -1) -> bytes:
+        return _call(self._url, lambda _: self._file.read(size))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
+def open_parts(url: str, read_ahead: int, cache_type: str) -> Any:
+    def opened(store: Any) -> Any:
+        file = store.open(url, block_size=read_ahead, cache_type=cache_type)
+        with suppress(ValueError):  # This is how fsspec says that a server ignores range requests.
+            file.seek(min(read_ahead + 1, (file.size or 2) - 1))
+            file.read(1)
+            file.seek(0)
+            return _Retried(url, file)
+
+    try:
+        return _call(url, opened) or download(url)
+    except InputError as error:
+        raise InputError(f"{error} Or use a server that answers range requests.") from None
