@@ -19,8 +19,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs by it
 
 from benchmarks.prepare import cost
 from lstmr.cli.common import json_option, print_json, print_table
-from lstmr.pipeline.engines.smolvlm.encoder import fastest_precision
-from lstmr.pipeline.engines.smolvlm.files import DEFAULT_MODEL
+from lstmr.pipeline.engines.vlm.encoder import fastest_precision
+from lstmr.pipeline.engines.vlm.files import DEFAULT_MODEL
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
 
 PLAIN_LOOP = """

@@ -19,7 +19,7 @@ from lstmr.manifests.settings import parse_overrides
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.predicting import made_ready, open_variant, predict
 from lstmr.model.run import Run
-from lstmr.model.writing import DANGLING, Sentence
+from lstmr.model.sentence import DANGLING, Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
 from lstmr.pipeline.records import TRAINING, Item

@@ -3,12 +3,21 @@
 import json
 import signal
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
 import click
 
-from lstmr.cli.common import device_option, echo, json_option, may_exist
+from lstmr.cli.common import (
+    device_option,
+    echo,
+    json_option,
+    may_exist,
+    scheduler_option,
+    set_option,
+    workers_option,
+)
 from lstmr.manifests.errors import counted
 
 
@@ -30,12 +39,10 @@ def _existing(
     help="Append to this .jsonl or .csv file, and skip the images that it has.",
 )
 @click.option("--sidecar", is_flag=True, help="Write NAME.txt beside each image that has none.")
-@click.option(
-    "--workers", type=click.IntRange(min=1), help="Local worker processes; one per core by default."
-)
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster that can see RUN and the images."
-)
+@click.option("--prompt", metavar="TEXT", help="The instruction for a pretrained model.")
+@set_option
+@workers_option
+@scheduler_option
 @click.option(
     "--ocr", multiple=True, metavar="ENGINE", help="Use this OCR, such as file:PATH, not the run's."
 )
@@ -53,6 +60,8 @@ def caption(
     images: tuple[str, ...],
     output: Path | None,
     sidecar: bool,
+    prompt: str | None,
+    overrides: tuple[str, ...],
     workers: int | None,
     scheduler: str | None,
     ocr: tuple[str, ...],
@@ -64,8 +73,9 @@ def caption(
 ) -> None:
     """Caption images, or folders, archives or URLs of them, with a trained run or with `pretrained`."""
     from lstmr.model.captioning.job import Outputs, caption_all
-    from lstmr.model.captioning.request import Request
+    from lstmr.model.captioning.loaded_run import Request
     from lstmr.model.captioning.results import Caption, as_row
+    from lstmr.pipeline.execution.preparation import Cluster
 
     stored, listed = bool(output or sidecar), False
 
@@ -80,10 +90,11 @@ def caption(
             _print_caption(outcome)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job scheduler's way to say Ctrl-C.
-    request = Request(str(run), device, ocr, label, plain)
+    overrides += () if prompt is None else (f"prompt={prompt}",)
+    request = Request(str(run), device, ocr, label, plain, overrides)
     outputs = Outputs(output, sidecar, plot, keep_order=as_json or not stored)
     try:
-        tally = caption_all(request, images, outputs, report, workers, scheduler)
+        tally = caption_all(request, images, outputs, report, Cluster(device, workers, scheduler))
     finally:
         if listed:
             click.echo("]")
@@ -92,7 +103,7 @@ def caption(
     if stored:
         places = " and ".join([f"to {output}"] * bool(output) + ["beside the images"] * sidecar)
         skipped = f" Skipped {counted(tally.skipped, 'image')} that had one." if tally.skipped else ""
-        failed = f" {counted(tally.failed, 'image')} failed; a rerun tries again." if tally.failed else ""
+        failed = f" {counted(tally.failed, 'image')} failed." if tally.failed else ""
         echo(f"Wrote {counted(tally.captioned, 'caption')} {places}.{skipped}{failed}", err=True)
     if tally.failed:
         sys.exit(1 if tally.captioned or tally.skipped else 2)
@@ -103,3 +114,5 @@ def _print_caption(result: Any) -> None:
     for word in (word for word in result.words if word.source == "ocr"):
         corners = " ".join(f"{x:.0f},{y:.0f}" for x, y in word.quad or ())
         echo(f"  copied {word.text}" + (f" from {corners}" if corners else ""))
+    if result.transcript:
+        echo("  transcript:\n" + textwrap.indent(result.transcript, "    "))

@@ -14,14 +14,32 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 variant_option = click.option(
     "--variant", default="default", metavar="NAME", help="A named choice of engines."
 )
+workers_option = click.option(
+    "--workers", type=click.IntRange(min=1), help="Local worker processes; one per core by default."
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Compute on an existing Dask cluster that can see the files."
+)
+set_option = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting, as in --set max_words=12.",
+)
 device_option = click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+    "--device", type=click.Choice(["auto", "cpu", "cuda", "mps"]), default="auto", show_default=True
 )
 
 
-def printable(text: object) -> str:
-    """Users' text with its control characters spelt out, so that a terminal does not obey them."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+def printable(value: object) -> str:
+    """Users' text with its control characters spelt out, so that a terminal does not obey them, and no secret."""
+    text = str(value)
+    if "://" in text:
+        from lstmr.pipeline.readers.sources.files import without_secrets
+
+        text = without_secrets(text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def echo(text: object, err: bool = False) -> None:

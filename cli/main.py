@@ -36,6 +36,8 @@ MODULES = {
 
 class Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
+        if sys.platform == "win32":
+            sys.exit("lstmr does not run on Windows itself. Install it under WSL 2.")
         if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal need not know every letter.
             sys.stdout.reconfigure(errors="backslashreplace")
         return super().main(*arguments, **options)

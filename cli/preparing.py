@@ -14,8 +14,10 @@ from lstmr.cli.common import (
     may_exist,
     print_json,
     print_table,
+    scheduler_option,
     variant_option,
     work_argument,
+    workers_option,
 )
 from lstmr.manifests.errors import counted
 
@@ -91,10 +93,8 @@ def init(work: Path, as_json: bool, **choices: Any) -> None:
 @variant_option
 @ocr_option
 @objects_option
-@click.option(
-    "--workers", type=click.IntRange(min=1), help="Local worker processes; one per core by default."
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster that can see WORK.")
+@workers_option
+@scheduler_option
 @device_option
 @click.option("--dry-run", is_flag=True, help="Only say what is missing.")
 @json_option

@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from lstmr.cli.common import device_option, json_option, print_json, print_table, work_argument
-from lstmr.manifests.errors import counted
-
-set_option = click.option(
-    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in --set epochs=2."
+from lstmr.cli.common import (
+    device_option,
+    json_option,
+    print_json,
+    print_table,
+    scheduler_option,
+    set_option,
+    work_argument,
+    workers_option,
 )
-
-
-def _find_run(work: Path, run: Path) -> Path:
-    """A run is given by its folder, or by its name in WORK."""
-    return work / "runs" / run if not (run / "run.json").exists() and (work / "runs" / run).is_dir() else run
+from lstmr.manifests.errors import counted
 
 
 @click.command()
@@ -26,7 +26,7 @@ def _find_run(work: Path, run: Path) -> Path:
 @click.option(
     "--preset",
     metavar="NAME",
-    help="paper, paper-small, plus, plus-small or pretrained.  [default: a plus, by data size]",
+    help="paper, paper-small, plus, plus-small or pretrained.  [default: by the data]",
 )
 @set_option
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="[default: 0]")
@@ -46,13 +46,16 @@ def _find_run(work: Path, run: Path) -> Path:
     metavar="N",
     help="Processes that read batches ahead.  [default: up to 8 with a GPU, else 0]",
 )
+@workers_option
+@scheduler_option
 @device_option
 @json_option
 def train(work: Path, run: str, source: Path | None, as_json: bool, **options: Any) -> None:
     """Train a model on a prepared WORK."""
+    from lstmr.model.run import find_run
     from lstmr.model.training import train as training
 
-    result = training.train(work, run, source=source and _find_run(work, source), **options)
+    result = training.train(work, run, source=source and find_run(work, source), **options)
     if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
         return
     if as_json:
@@ -69,24 +72,25 @@ def train(work: Path, run: str, source: Path | None, as_json: bool, **options: A
 @click.option("--variant", metavar="NAME", help="Whose features to read.  [default: the run's own]")
 @click.option("--written", "as_written", is_flag=True, help="Write as people do, with case and a full stop.")
 @click.option("--greedy", is_flag=True, help="Skip a plus run's consensus: far quicker, but worse.")
+@set_option
+@workers_option
+@scheduler_option
 @device_option
 @json_option
-def predict(
-    run: Path,
-    work: Path,
-    split: str,
-    output: Path,
-    variant: str | None,
-    device: str,
-    as_json: bool,
-    **how: bool,
-) -> None:
+def predict(run: Path, work: Path, split: str, output: Path, as_json: bool, **options: Any) -> None:
     """Caption a split, as the list that COCO's tools and EvalAI read."""
-    from lstmr.model.predicting import open_variant, write_predictions
-    from lstmr.model.run import Run
+    from lstmr.model import predicting
+    from lstmr.model.run import Run, find_run
+    from lstmr.pipeline.execution.preparation import Cluster
+    from lstmr.pipeline.prepared.variant import Variant
 
-    model = Run.load(_find_run(work, run), device)
-    count = write_predictions(model, open_variant(model, work, variant), split, output, **how)
+    cluster = Cluster(options["device"], options["workers"], options["scheduler"]).checked()
+    model = Run.load(find_run(work, run), cluster.device, options["overrides"])
+    variant = Variant(work, options["variant"] or model.variant)
+    items = predicting.items_of(model, variant, split)
+    sentences = predicting.predict(model, variant, items, greedy=options["greedy"], cluster=cluster)
+    predicting.write_predictions(output, variant, sentences, options["as_written"])
+    count = len(sentences)
     if as_json:
         print_json({"images": count, "output": str(output)})
     else:

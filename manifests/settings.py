@@ -10,7 +10,8 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.validation import Strict, read_yaml
 
 PRESETS = Path(__file__).parent / "presets"
-SMALL_DATA_SET = 10_000  # Training images. Below this, the small preset is the default.
+# In training images. Fewer than the first do not teach a language; from the second on, the large network pays.
+FEW_IMAGES, SMALL_DATA_SET = 1000, 10_000
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -47,10 +48,6 @@ class TrainingSettings(Strict):
 
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
-
-
-def default_preset(training_images: int) -> str:
-    return "plus-small" if training_images < SMALL_DATA_SET else "plus"
 
 
 def read_preset(name: str) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.settings import TrainingSettings, parse_overrides, read_preset
-from lstmr.model.writing import Sentence
-from lstmr.pipeline.prepared.variant import Variant
+from lstmr.model.sentence import Sentence
+from lstmr.pipeline.prepared.run_inputs import RunInputs
 from lstmr.pipeline.records import Item, Layout
 from lstmr.pipeline.stages.base import Sample, Wanted
 
@@ -33,6 +33,7 @@ class Family(ABC):
     decoding_batch: ClassVar[int] = 50  # Images.
     run_files: ClassVar[tuple[str, ...]] = ()  # What `save` and `export` write, which `--overwrite` deletes.
     settings: Any  # An instance of Settings.
+    base_model: str = ""  # Tells apart the frozen weights that it may have.
     objective: str  # The loss's name in the log.
 
     @classmethod
@@ -42,7 +43,7 @@ class Family(ABC):
 
     @classmethod
     @abstractmethod
-    def create(cls, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
+    def create(cls, settings: Any, inputs: RunInputs, items: Sequence[Item]) -> Self:
         """For training on these images. It is called again on resuming, and must then give the same."""
 
     @classmethod
@@ -57,32 +58,34 @@ class Family(ABC):
     def build_network(self) -> nn.Module:
         """Parameters that need no gradient are not stored with the run, so they are loaded here."""
 
-    def migrate_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Stored weights, which an earlier release may have written, under today's names and shapes.
+    def migrate_weights(
+        self, network: nn.Module, weights: dict[str, Tensor], stored: dict[str, Any]
+    ) -> dict[str, Tensor]:
+        """Weights that an earlier release wrote with the `stored` settings, in today's names and shapes.
 
-        A checkpoint's averages and Adam's state pass through here too, without buffers; steps are scalars.
+        A checkpoint's averages and Adam's moments pass through here too.
         """
         return weights
 
     def export(self, network: nn.Module, folder: Path) -> None:  # noqa: B027
         """Write the weights that a run keeps for other programs too, in a format of theirs."""
 
-    def initialise(self, network: nn.Module, variant: Variant, items: Sequence[Item]) -> None:  # noqa: B027
+    def initialise(self, network: nn.Module, inputs: RunInputs, items: Sequence[Item]) -> None:  # noqa: B027
         """Set the buffers that depend on the training data."""
 
-    def extended(self, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
+    def extended(self, settings: Any, inputs: RunInputs, items: Sequence[Item]) -> Self:
         """For training on from this run, on these images. Extending the result again must change nothing."""
-        return self.create(settings, variant, items)
+        return self.create(settings, inputs, items)
 
     def inherit(self, network: nn.Module, earlier: Self, weights: dict[str, Tensor]) -> None:
         """In place of `initialise`: start from the stored weights of the run that this one extends."""
         network.load_state_dict(network.state_dict() | weights)
 
     @abstractmethod
-    def count_captions(self, variant: Variant, item: Item) -> int: ...
+    def count_captions(self, inputs: RunInputs, item: Item) -> int: ...
 
     @abstractmethod
-    def example(self, variant: Variant, item: Item) -> Any:
+    def example(self, inputs: RunInputs, item: Item) -> Any:
         """A training image with all its captions. It is cached as far as its `nbytes` allows."""
 
     @abstractmethod

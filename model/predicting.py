@@ -4,10 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from lstmr.model.inputs import open_inputs
 from lstmr.model.run import Run
-from lstmr.model.writing import Sentence
+from lstmr.model.sentence import Sentence
+from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.files import writing_output
-from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.prepared.variant import Variant, mention_failures
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import VALIDATION, Item
 
@@ -23,36 +25,23 @@ def items_of(run: Run, variant: Variant, split: str) -> list[Item]:
     return variant.split(split)
 
 
-def open_variant(run: Run, work: Path | str, name: str | None = None) -> Variant:
-    """The variant to caption with a run, by default the one of the name that it was trained on."""
-    variant = Variant(Path(work), name or run.variant)
-    if run.folder:
-        variant.fit_to(run.folder, run.stages)
-    return variant
+def predict(
+    run: Run, variant: Variant, items: Sequence[Item], *, greedy: bool = False, cluster: Cluster | None = None
+) -> dict[str, Sentence]:
+    """By str(id), in the order of `items`. Images whose features cannot be computed are left out."""
+    inputs = open_inputs(variant, run.stages, cluster or Cluster(run.device.type), run.folder, only=items)
+    mention_failures(inputs.failed)
+    usable = {item.id for item in inputs.items}
+    items = [item for item in items if item.id in usable]
+    sentences = run.caption(map(inputs.sample, shown(items, "Captioning", len(items))), greedy=greedy)
+    return {str(item.id): sentence for item, sentence in zip(items, sentences, strict=True)}
 
 
-def made_ready(run: Run, variant: Variant, items: Sequence[Item]) -> list[Item]:
-    """These images, with the run's on-demand stages computed for them alone, and without those that fail."""
-    variant.require(run.stages, run.device.type, only=items)
-    left = {item.id for item in variant.items}
-    return [item for item in items if item.id in left]
-
-
-def predict(run: Run, variant: Variant, items: Sequence[Item], *, greedy: bool = False) -> list[Sentence]:
-    samples = (variant.sample(item, run.stages) for item in shown(items, "Captioning", len(items)))
-    return run.caption(samples, greedy=greedy)
-
-
-def write_predictions(
-    run: Run, variant: Variant, split: str, output: Path, *, as_written: bool = False, greedy: bool = False
-) -> int:
-    """Write the COCO and EvalAI list, and return its length."""
-    items = made_ready(run, variant, items_of(run, variant, split))
-    variant.mention_failures()
+def write_predictions(path: Path, variant: Variant, sentences: dict[str, Sentence], as_written: bool) -> None:
+    """As the list that COCO's tools and EvalAI read."""
     rows = [
-        {"image_id": item.id, "caption": sentence.written if as_written else sentence.plain}
-        for item, sentence in zip(items, predict(run, variant, items, greedy=greedy), strict=True)
+        {"image_id": variant.item(image).id, "caption": each.written if as_written else each.plain}
+        for image, each in sentences.items()
     ]
-    with writing_output(output) as temporary:
+    with writing_output(path) as temporary:
         temporary.write_text(json.dumps(rows) + "\n")
-    return len(rows)

@@ -18,9 +18,9 @@ from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.manifests.settings import TrainingSettings, parse_overrides, preset_names
 from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
-from lstmr.model.writing import Sentence
+from lstmr.model.sentence import Sentence
 from lstmr.pipeline.engines import precision
-from lstmr.pipeline.engines.registry import resolve_device
+from lstmr.pipeline.engines.devices import resolve_torch_device
 from lstmr.pipeline.files import hash_value, replacing
 from lstmr.pipeline.records import Layout
 from lstmr.pipeline.stages.base import Sample
@@ -33,6 +33,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 START = "start.safetensors"  # The weights that `--from` gave an unfinished run.
 LOG = "log.jsonl"
+CARD = "MODEL_CARD.md"
 
 
 class Run:
@@ -50,8 +51,10 @@ class Run:
     @property
     def identity(self) -> str:
         """The same for any copy of these weights and settings, on any hardware."""
-        settings = self.family.settings.model_dump(exclude={"precision", *TrainingSettings.model_fields})
-        return hash_value([settings, _checksum(learnt_state(self.network))])[:12]
+        settings = self.family.settings.model_dump(
+            exclude={"precision", "model", *TrainingSettings.model_fields}
+        )
+        return hash_value([settings, self.family.base_model, _checksum(learnt_state(self.network))])[:12]
 
     @classmethod
     def load(cls, source: Path | str, device: str = "auto", overrides: Sequence[str] = ()) -> "Run":
@@ -59,7 +62,7 @@ class Run:
 
         `overrides` are KEY=VALUE, for settings of decoding.
         """
-        folder, place = Path(source), torch.device(resolve_device(device))
+        folder, place = Path(source), torch.device(resolve_torch_device(device))
         with torch.random.fork_rng(devices=[]):
             if is_pretrained(source):
                 preset, _, model = str(source).partition(":")
@@ -77,7 +80,7 @@ class Run:
                 family = kind.load(settings, Layout(**description["layout"]), folder)
                 run = cls(folder, description, family, place)
                 weights, notes = read_tensors(folder / WEIGHTS)
-                run.network.load_state_dict(_frozen(run.network) | family.migrate_weights(weights))
+                run.network.load_state_dict(_frozen(run.network) | run.migrated(weights))
                 if not description["result"]:
                     last = max(len(read_log(folder)), notes["epoch"])
                     run.unfinished = f"stopped after epoch {last} of {settings.epochs}"
@@ -87,14 +90,15 @@ class Run:
                     )
         return run
 
+    def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        return self.family.migrate_weights(self.network, weights, self.description["settings"])
+
     def autocast(self) -> torch.autocast:
         return precision.autocast(self.device.type)
 
-    def caption(
-        self, samples: Iterable[Sample], *, greedy: bool = False, network: nn.Module | None = None
-    ) -> list[Sentence]:
-        """One caption per sample, which are read a batch at a time. `network` replaces the run's own."""
-        network = (self.network if network is None else network).eval()
+    def caption(self, samples: Iterable[Sample], *, greedy: bool = False) -> list[Sentence]:
+        """One caption per sample, which are read a batch at a time."""
+        network = self.network.eval()
         sentences, remaining = [], iter(samples)
         while batch := list(islice(remaining, self.family.decoding_batch)):
             with torch.inference_mode(), self.autocast():
@@ -112,6 +116,12 @@ def _overridden(settings: TrainingSettings, overrides: Sequence[str]) -> Any:
     for key in changes.keys() - set(settings.DECODING):
         raise InputError(f'--set: "{key}" is not a setting of decoding. {suggest(key, settings.DECODING)}')
     return settings.parse(settings.model_dump(exclude_unset=True) | changes, "--set")
+
+
+def find_run(work: Path, run: Path | str) -> Path:
+    """A run is given by its folder, or by its name in WORK."""
+    named = work / "runs" / run
+    return named if named.is_dir() and not Path(run, DESCRIPTION).exists() else Path(run)
 
 
 def is_pretrained(source: Path | str) -> bool:

@@ -23,11 +23,12 @@ def publish(temporary: Path, path: Path) -> None:
     """Give a finished file its name. The bytes reach the disk first, and then the name does."""
     _sync(temporary)
     temporary.replace(path)
-    _sync(path.parent)
+    if os.name == "posix":  # Windows cannot open a folder.
+        _sync(path.parent)
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:
@@ -89,6 +90,12 @@ def writing_output(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: object, indent: int | None = None) -> None:
     with replacing(path) as temporary:
         temporary.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+
+
+def relative_if_near(path: Path, folder: Path, project: Path) -> str:
+    """From `folder` if `project` holds both, so that a copied or moved project uses its own files."""
+    is_near = project != project.parent and path.is_relative_to(project) and folder.is_relative_to(project)
+    return os.path.relpath(path, folder) if is_near else str(path)
 
 
 def fitting_name(stem: str, room: int) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lstmr.pipeline.files import hash_file, hash_value, write_json
-from lstmr.version import __version__
+from lstmr.version import build
 
 
 def stamp(path: Path | str) -> str:
@@ -37,7 +37,7 @@ class Memo:
         self._facts: dict[str, list[Any]] = {}
         self._changed = False
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
-            self._facts = json.loads(self._file.read_bytes())[__version__]
+            self._facts = json.loads(self._file.read_bytes())[build()]
 
     @classmethod
     def of_one(cls, work: Path, kind: str, location: str, options: object) -> "Memo":
@@ -65,5 +65,5 @@ class Memo:
     def save(self) -> None:
         if self._changed:
             with contextlib.suppress(OSError):  # A read-only WORK can still be read.
-                write_json(self._file, {__version__: self._facts})
+                write_json(self._file, {build(): self._facts})
             self._changed = False

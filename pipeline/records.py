@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 MAX_TOKENS = 80
+RELIABLE = 0.9  # The confidence from which a caption may quote a word.
 
 TRAINING = ("train", "training", "restval", "all")
-VALIDATION = ("val", "valid", "validation", "dev", "eval")
+VALIDATION = ("val", "valid", "validation", "dev")
 
 Point = tuple[float, float]
 Quad = tuple[Point, Point, Point, Point]
@@ -22,6 +23,10 @@ class Word(NamedTuple):
     text: str
     confidence: float | None = None  # 0 to 1
     quad: Quad | None = None
+
+    def is_at_least(self, confidence: float) -> bool:
+        """An unknown confidence passes."""
+        return self.confidence is None or self.confidence >= confidence - 1e-6  # In float32, 0.9 < 0.9.
 
 
 class Item(NamedTuple):
@@ -98,6 +103,9 @@ class Features:
     texts: list[str]
     confidences: np.ndarray  # (n,) float32, NaN where unknown
     quads: np.ndarray  # (n, 4, 2) float32 pixels, NaN where unknown
+    lines: np.ndarray  # (n,) the number of each token's line in the transcript
+    blocks: np.ndarray  # (n,) likewise
+    reliable: np.ndarray  # (n,) bool
     phoc: np.ndarray  # (n, 604) uint8
     relations: np.ndarray  # (n, n, 11) float32, zero where either token has no box
     fasttext: np.ndarray | None  # (n, 300) float16

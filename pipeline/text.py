@@ -96,7 +96,7 @@ def split_words(words: list[Word]) -> list[Word]:
             parts.append(word)
             continue
         text = word.text.strip()
-        right_to_left = _is_right_to_left(text)
+        right_to_left = is_right_to_left(text)
         for found in WORD.finditer(text):
             start, end = found.start() / len(text), found.end() / len(text)
             if right_to_left:
@@ -106,9 +106,15 @@ def split_words(words: list[Word]) -> list[Word]:
     return parts
 
 
-def _is_right_to_left(text: str) -> bool:
-    directions = (unicodedata.bidirectional(character) for character in text)
-    return next((direction for direction in directions if direction in ("L", "R", "AL")), "L") != "L"
+def is_right_to_left(text: str) -> bool:
+    """Whether most of its letters are of such a script."""
+    directions = [] if text.isascii() else list(map(unicodedata.bidirectional, text))
+    return directions.count("R") + directions.count("AL") > directions.count("L")
+
+
+def is_single_letter(text: str) -> bool:
+    """Of an alphabet with capitals: in the others, one character is often a word."""
+    return len(text) == 1 and text.lower() != text.upper()
 
 
 def _cut(quad: Quad, start: float, end: float) -> Quad:

@@ -4,9 +4,10 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from ruamel.yaml import YAML
 from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT, FORMAT, EngineSpec, Manifest
 from lstmr.manifests.validation import dates_as_text, read_yaml
-from lstmr.pipeline.files import writing_output
+from lstmr.pipeline.files import relative_if_near, writing_output
 from lstmr.pipeline.readers.dataset import read_dataset
-from lstmr.pipeline.readers.sources.stores import is_url
+from lstmr.pipeline.readers.sources.stores import absolute, is_url
 from lstmr.pipeline.stages.choices import Engines
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def init(
         if not path.exists():
             raise InputError(f"The OCR source {path} does not exist.")
     if (work / MANIFEST).exists() and not overwrite:
-        if not _same_choices(read_manifest(work), manifest):
+        if not _same_choices(read_manifest(work), manifest, work):
             raise InputError(f"{work / MANIFEST} exists and says otherwise. Edit it, or pass --overwrite.")
     else:
         with writing_output(work / MANIFEST) as temporary:
@@ -106,11 +107,24 @@ def init(
     return {split: splits.count(split) for split in dict.fromkeys(splits)}
 
 
-def _same_choices(existing: Manifest, new: Manifest) -> bool:
+def _same_choices(existing: Manifest, new: Manifest, work: Path) -> bool:
     """Variants that were added since do not count."""
     ocr = {name: existing.ocr[name] for name in existing.variants[DEFAULT_VARIANT].ocr}
     variants = {DEFAULT_VARIANT: existing.variants[DEFAULT_VARIANT]}
-    return existing.model_copy(update={"ocr": ocr, "variants": variants}).model_dump() == new.model_dump()
+    before = existing.model_copy(update={"ocr": ocr, "variants": variants}).model_dump()
+
+    def located(text: str) -> str:
+        return os.path.normpath(work / text) if text.startswith("..") else text
+
+    return _map_texts(located, before) == _map_texts(located, new.model_dump())
+
+
+def _map_texts(function: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_texts(function, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_map_texts(function, each) for each in value]
+    return function(value) if isinstance(value, str) else value
 
 
 def _to_yaml(manifest: Manifest) -> str:
@@ -142,12 +156,20 @@ def _short(spec: EngineSpec) -> object:
 
 
 def _stored(path: Path | str, work: Path) -> str:
-    """Relative inside WORK and absolute outside it, so that WORK can move."""
+    """Relative where the data lie beside WORK, or both lie in the current folder; else absolute."""
     if is_url(path):
         return str(path)
-    absolute = Path(path).expanduser().absolute()
-    absolute = absolute.parent.resolve() / absolute.name if absolute.name != ".." else absolute.resolve()
-    return str(absolute.relative_to(work) if absolute.is_relative_to(work) else absolute)
+    whole = Path(path).expanduser().absolute()
+    whole = whole.parent.resolve() / whole.name if whole.name != ".." else whole.resolve()
+    projects = (work, work.parent, Path.cwd())
+    return relative_if_near(whole, work, next(filter(whole.is_relative_to, projects), work))
+
+
+def project_folder(work: Path, manifest: Manifest) -> Path:
+    """The folder around WORK that the manifest's relative paths of images and captions stay in."""
+    names = chain(*manifest.images.folders.values(), *manifest.captions.files.values())
+    levels = max((Path(os.path.normpath(name)).parts.count("..") for name in names), default=0)
+    return [work, *work.parents][min(levels, len(work.parents))]
 
 
 def _path_or_name(text: str, work: Path) -> str:
@@ -168,7 +190,7 @@ def _source_name(sources: dict[str, Any], text: str, work: Path) -> str:
         return text
     spec = EngineSpec.parse(typed := _typed_spec(text, work), text)
     for name, known in sources.items():
-        if str(EngineSpec.parse(known, name)) == typed:
+        if _is_same(EngineSpec.parse(known, name), spec, work):
             return name
     detail = re.sub(r"[^\w.+-]+", "-", Path(spec.argument or "").stem)[:40]
     stem = detail if spec.engine == "file" else f"{spec.engine}-{detail}"
@@ -180,6 +202,12 @@ def _source_name(sources: dict[str, Any], text: str, work: Path) -> str:
     return name
 
 
+def _is_same(first: EngineSpec, second: EngineSpec, work: Path) -> bool:
+    """Release 0.1 wrote absolute paths where this one writes relative ones."""
+    places = {absolute(work, each.argument or "") for each in (first, second)}
+    return first.engine == second.engine and len(places) == 1
+
+
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
 
@@ -187,15 +215,9 @@ def shipped_names() -> list[str]:
 def _shipped_manifest(name: str, root: Path, work: Path) -> dict[str, Any]:
     if name not in shipped_names():
         raise InputError(f'No manifest "{name}" ships with lstmr. {suggest(name, shipped_names())}')
-
-    def rooted(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: rooted(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [rooted(each) for each in value]
-        return value.replace("$ROOT", _stored(root, work)) if isinstance(value, str) else value
-
-    return rooted(read_yaml(SHIPPED / f"{name}.yaml"))
+    return _map_texts(
+        lambda text: text.replace("$ROOT", _stored(root, work)), read_yaml(SHIPPED / f"{name}.yaml")
+    )
 
 
 def with_variant(
@@ -214,8 +236,9 @@ def with_variant(
             "objects": detector,
         }
         return Manifest.parse(data, "--variant")
-    current = str(manifest.variants[name].objects or manifest.objects)
-    if (sources or known["ocr"]) != known["ocr"] or (detector or current) != current:
+    current = manifest.variants[name].objects or manifest.objects
+    is_other_detector = detector and not _is_same(EngineSpec.parse(detector, "--objects"), current, work)
+    if (sources or known["ocr"]) != known["ocr"] or is_other_detector:
         raise InputError(
             f'The variant "{name}" already uses {", ".join(known["ocr"])} and {current}. '
             f"Choose a new name with --variant, or edit {work / MANIFEST}."

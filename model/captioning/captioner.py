@@ -1,11 +1,11 @@
 """Captions for new images, with nothing but a run's folder."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Self, overload
 
 from lstmr.manifests.errors import InputError
-from lstmr.model.captioning.batches import BATCH, BatchCaptioner
+from lstmr.model.captioning.loaded_run import LoadedRun, Request
 from lstmr.model.captioning.photos import Source, is_one_source, list_photos, with_ocr_records
 from lstmr.model.captioning.results import Caption
 from lstmr.pipeline.readers.folders import holds_images
@@ -14,13 +14,22 @@ from lstmr.pipeline.readers.folders import holds_images
 class Captioner:
     """Threads may share one. They take turns, a batch at a time."""
 
-    def __init__(self, batches: BatchCaptioner) -> None:
-        self._batches = batches
+    def __init__(self, loaded: LoadedRun) -> None:
+        self._loaded = loaded
 
     @classmethod
-    def load(cls, run: str | PathLike[str], *, device: str = "auto", ocr: Sequence[str] = ()) -> Self:
-        """Load the network and the engines that it was trained on; `ocr` names other OCR engines."""
-        return cls(BatchCaptioner(fspath(run), device, [ocr] if isinstance(ocr, str) else ocr))
+    def load(
+        cls,
+        run: str | PathLike[str],
+        *,
+        device: str = "auto",
+        ocr: Sequence[str] = (),
+        settings: Mapping[str, object] | None = None,
+    ) -> Self:
+        """Load the network and its engines. `ocr` names other OCR engines, and `settings` are those of decoding."""
+        overrides = tuple(f"{key}={value}" for key, value in (settings or {}).items())
+        engines = (ocr,) if isinstance(ocr, str) else tuple(ocr)
+        return cls(LoadedRun(Request(fspath(run), device, engines, overrides=overrides)))
 
     @overload
     def __call__(self, images: Source, *, labels: Sequence[str] = ..., as_scored: bool = ...) -> Caption: ...  # type: ignore[overload-overlap]
@@ -55,17 +64,14 @@ class Captioner:
                     f"{images} is a folder or an archive. Pass it in a list to get a list of captions."
                 )
             on_error = None
-        self._batches.check_labels(labels)
-        photos = with_ocr_records(
-            list_photos([images] if is_one else images), self._batches.extractor.ocr_files
-        )
-        captions = []
-        for start in range(0, len(photos), BATCH):
-            for outcome in self._batches.caption(photos[start : start + BATCH], labels, as_scored):
-                if isinstance(outcome, Caption):
-                    captions.append(outcome)
-                elif on_error:
-                    on_error(outcome)
-                else:
-                    raise outcome
+        self._loaded.check_labels(labels)
+        photos = with_ocr_records(list_photos([images] if is_one else images), self._loaded.facts.ocr_files)
+        request, captions = self._loaded.request._replace(labels=tuple(labels), as_scored=as_scored), []
+        for _, outcome in self._loaded.caption(photos, request):
+            if isinstance(outcome, Caption):
+                captions.append(outcome)
+            elif on_error:
+                on_error(outcome)
+            else:
+                raise outcome
         return captions[0] if is_one else captions

@@ -1,26 +1,26 @@
 """`lstmr caption`: caption the photos that the outputs lack, and write each as it comes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from lstmr.manifests.errors import InputError
-from lstmr.model.captioning.batches import BATCH
 from lstmr.model.captioning.caption_file import CaptionFile, open_caption_file
-from lstmr.model.captioning.order import in_order, plan, split
+from lstmr.model.captioning.loaded_run import BATCH, LoadedRun, Request
 from lstmr.model.captioning.photo_files import Plots, Sidecars
 from lstmr.model.captioning.photos import Photo, list_photos, with_ocr_records
-from lstmr.model.captioning.request import Captioning, InProcess, Request
 from lstmr.model.captioning.results import Caption, Outcome
-from lstmr.pipeline.engines.devices import resolve_device, usable_gpus
-from lstmr.pipeline.execution.extract import as_typed
+from lstmr.model.captioning.workers import OnWorkers, start_workers
+from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.progress import progress_bar
-from lstmr.pipeline.readers.sources.files import local_file
 
 FEW = 8  # Photos that one process has done before workers would have started.
-WAITING_BATCHES = 4  # Per worker. Beyond that, a file's rows do not wait for a batch that is late.
+MOST_WAITING = 20 * BATCH  # Beyond that, a file's rows do not wait for a photo that is late.
+PROOF = 5  # Photos.
+Result = tuple[Photo, Outcome]
 
 
 class Outputs(NamedTuple):
@@ -41,87 +41,89 @@ def caption_all(
     locations: Sequence[str],
     outputs: Outputs,
     report: Callable[[Outcome], None],
-    workers: int | None = None,
-    scheduler: str | None = None,
+    cluster: Cluster,
 ) -> Tally:
-    if scheduler and workers:
-        raise InputError("--workers sizes a local cluster, and --scheduler uses an existing one. Give one.")
     photos: Sequence[Photo] = list_photos(locations)
     with ExitStack() as stack:
         sidecars = Sidecars(photos) if outputs.sidecars else None
+        plots = Plots(outputs.plots) if outputs.plots else None
         file = stack.enter_context(open_caption_file(outputs.file)) if outputs.file else None
-        stores = [each for each in (file, sidecars) if each]
-        done = {each.number for each in photos if stores and all(store.has(each) for store in stores)}
-        lacking = [photo for photo in photos if photo.number not in done]
-        captioning, workers = _start(stack, request, photos, lacking, workers, scheduler)
-        if lacking or (file and file.needs_proof):
-            photos = with_ocr_records(photos, captioning.loaded.ocr_files)
+        store = file or sidecars
+        replaced = {each.number for each in photos if file and file.has_another_picture(each)}
+        done = {each.number for each in photos if store and store.has(each)} - replaced
+        wanted = [
+            each.number
+            for each in photos
+            if each.number not in replaced and (each.number not in done or (plots and not plots.has(each)))
+        ]
+        captioner: LoadedRun | OnWorkers
+        if cluster.checked().scheduler or len(wanted) > (1 if cluster.workers else FEW):
+            captioner = start_workers(stack, request, [photos[number] for number in wanted], cluster)
+        else:
+            captioner = LoadedRun(request)
+        if wanted or (file and file.needs_proof):
+            photos = with_ocr_records(photos, captioner.facts.ocr_files)
         if file:
-            _begin(file, request, captioning, photos, workers)
-        plots = Plots(outputs.plots, photos) if outputs.plots else None
-        batches = [[photos[number] for number in each] for each in plan(len(photos), done, workers)]
-        advance = stack.enter_context(progress_bar("Captioning", len(lacking), sum_up=len(lacking) > FEW))
+            _begin(file, request, captioner, photos)
+            for number in sorted(replaced):
+                report(_replaced(photos[number], file))
+        for number in sorted(done) if file and sidecars else ():
+            assert file and sidecars
+            sidecars.add(photos[number], file.caption_of(photos[number]), file.draft_of(photos[number]))
 
-        def results() -> Iterator[tuple[int, tuple[Photo, Outcome]]]:
-            for batch in captioning.caption(batches):
-                new = [
-                    (photo.number, (photo, outcome)) for photo, outcome in batch if photo.number not in done
-                ]
-                yield from new
-                advance(len(new))
-
-        failed, patience = 0, math.inf if outputs.keep_order else WAITING_BATCHES * BATCH * max(workers, 1)
-        for photo, outcome in in_order(results(), (each.number for each in lacking), patience):
+        advance = stack.enter_context(progress_bar("Captioning", len(wanted), sum_up=len(wanted) > FEW))
+        results, failed = captioner.caption([photos[number] for number in wanted]), 0
+        for photo, outcome in in_order(results, wanted, math.inf if outputs.keep_order else MOST_WAITING):
+            is_new = photo.number not in done
             if isinstance(outcome, Caption):
-                if plots:  # First, since a photo that is in the others is not done again.
-                    plots.add(photo, outcome)
-                for store in (each for each in stores if not each.has(photo)):
-                    store.add(photo, outcome)
+                if plots:
+                    plots.add(photo, outcome, file.caption_of(photo) if file and not is_new else None)
+                if sidecars and is_new:
+                    sidecars.add(photo, outcome.caption)
+                if file and not file.has(photo):
+                    file.add(photo, outcome)
             else:
                 failed += 1
-            report(outcome)
-    return Tally(len(lacking) - failed, len(done), failed)
-
-
-def _start(
-    stack: ExitStack,
-    request: Request,
-    photos: Sequence[Photo],
-    lacking: Sequence[Photo],
-    workers: int | None,
-    scheduler: str | None,
-) -> tuple[Captioning, int]:
-    """Also gives the number of workers that the batches are cut for, which a restart must not change."""
-    if not scheduler and len(photos) <= (1 if workers else FEW):
-        return InProcess(request), 0
-    from lstmr.model.captioning.workers import OnWorkers
-    from lstmr.pipeline.execution import cluster
-
-    if scheduler:
-        files = (local_file(photo.name) for photo in lacking)
-        image = next((str(Path(each).absolute()) for each in files if each and Path(each).exists()), None)
-        pool = stack.enter_context(cluster.remote_pool(scheduler, None, image))
-        return OnWorkers(request, pool, is_remote=True), max(1, pool.size())
-    request = request._replace(device=resolve_device(request.device))
-    if request.device == "cuda":  # A worker without a GPU would get no batch.
-        workers = min(workers or len(photos), len(usable_gpus()))
-    workers = workers or cluster.default_workers(request.device)
-    if not lacking:  # The run is loaded only to be compared with the file's.
-        return InProcess(request), workers
-    needed = min(workers, len(split(range(len(lacking)), workers)))
-    pool = stack.enter_context(cluster.local_pool(needed, request.device))
-    return OnWorkers(request, pool, is_remote=False), workers
+            if is_new or not isinstance(outcome, Caption):
+                report(outcome)
+            advance(1)
+        if file:
+            file.restore_lost_rows()
+    return Tally(max(len(set(wanted) - done) - failed, 0), len(done), failed + len(replaced))
 
 
 def _begin(
-    file: CaptionFile, request: Request, captioning: Captioning, photos: Sequence[Photo], workers: int
+    file: CaptionFile, request: Request, captioner: LoadedRun | OnWorkers, photos: Sequence[Photo]
 ) -> None:
     if file.needs_proof:
-        last = max((photo.number for photo in photos if file.has(photo)), default=-1)
-        again = [[photos[at] for at in each] for each in split(range(len(photos)), workers) if last in each]
-        outcomes = (outcome for batch in captioning.caption(again) for _, outcome in batch)
-        file.check_proof([each for each in outcomes if isinstance(each, Caption)])
-    engines = [str(as_typed(each)) for each in request.ocr]
-    run = {"identity": captioning.loaded.identity, "ocr": engines, "plain": request.as_scored}
-    call = [request.run, *(f"--ocr {each}" for each in request.ocr), *["--plain"] * request.as_scored]
-    file.begin(run, f"`{' '.join(call)}`")
+        results = captioner.caption([photo for photo in photos if file.has(photo)][-PROOF:])
+        file.check_proof([(photo, each) for photo, each in results if isinstance(each, Caption)])
+    engines = [
+        f"{engine}:{Path(argument).name}"
+        for engine, _, argument in (each.partition(":") for each in request.ocr)
+    ]
+    run = {"identity": captioner.facts.identity, "ocr": engines, "plain": request.as_scored}
+    flags = [*(f"--ocr {each}" for each in request.ocr), *(f"--set {each}" for each in request.overrides)]
+    file.begin(run, f"`{' '.join([request.run, *flags, *['--plain'] * request.as_scored])}`", photos)
+
+
+def _replaced(photo: Photo, file: CaptionFile) -> InputError:
+    return InputError(
+        f"{photo.name} is another picture than the one that its row in {file.path} was written for. "
+        "Delete that row to have it captioned, or give -o another file."
+    )
+
+
+def in_order(results: Iterable[Result], numbers: Iterable[int], patience: float) -> Iterator[Result]:
+    """In the order of `numbers`, but for a photo that keeps more than `patience` others waiting."""
+    expected, waiting, passed = deque(numbers), {}, set()
+    for result in results:
+        if result[0].number in passed:
+            yield result
+            continue
+        waiting[result[0].number] = result
+        while expected and (expected[0] in waiting or len(waiting) > patience):
+            if (first := expected.popleft()) in waiting:
+                yield waiting.pop(first)
+            else:
+                passed.add(first)

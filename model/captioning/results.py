@@ -7,8 +7,9 @@ from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
 from lstmr.model.captioning.photos import Photo
-from lstmr.model.writing import Sentence
-from lstmr.pipeline.features.codec import unpack_regions, unpack_words
+from lstmr.model.sentence import Sentence
+from lstmr.pipeline.features.codec import unpack_regions, unpack_transcript, unpack_words
+from lstmr.pipeline.features.transcript import Transcript
 from lstmr.pipeline.readers.folders import Listed
 from lstmr.pipeline.records import Quad, Regions, Word
 from lstmr.pipeline.stages.base import Sample
@@ -30,6 +31,9 @@ class Caption:
     words: list[CaptionedWord]
     tokens: list[Word] = field(repr=False)  # All that the OCR read.
     confidence: float  # From 0 to 1. It ranks one run's captions, and is no probability.
+    transcript: str = field(repr=False)  # That text in reading order, as lines and blocks.
+    _text: Transcript = field(repr=False, compare=False)
+    _digest: str = field(repr=False, compare=False)  # Of its file.
     _photo: Photo = field(repr=False, compare=False)
     _regions: Regions | None = field(repr=False, compare=False)
 
@@ -40,7 +44,7 @@ class Caption:
         """The image with its tokens, its confident objects and the order of copying."""
         from lstmr.model.report.plot import plot
 
-        picture = self._photo.picture()
+        picture, _ = self._photo.read()
         path = [word.quad for word in self.words if word.quad]
         return plot(picture, picture.size, self.tokens, self._regions, path, self.caption)
 
@@ -56,24 +60,28 @@ def as_row(caption: Caption) -> dict[str, Any]:
         "caption": caption.caption,
         "confidence": caption.confidence,
         "words": words,
+        "transcript": caption.transcript,
     }
 
 
-def describe(photo: Photo, sample: Sample, sentence: Sentence, as_scored: bool) -> Caption:
-    tokens = unpack_words(sample.records["tokens"])
+def describe(photo: Photo, sample: Sample, digest: str, sentence: Sentence, as_scored: bool) -> Caption:
+    tokens, text = unpack_words(sample.records["tokens"]), unpack_transcript(sample.records["text"])
     regions = unpack_regions(sample.records["objects"]) if "objects" in sample.records else None
     spelt = [word.text for word in sentence.words] if as_scored else sentence.spelt
     return Caption(
         photo.name if isinstance(photo.content, Listed) else None,
         sentence.plain if as_scored else sentence.written,
         [
-            CaptionedWord(text, "vocabulary", None)
+            CaptionedWord(spelling, "vocabulary", None)
             if word.token is None
-            else CaptionedWord(text, "ocr", tokens[word.token].quad)
-            for word, text in zip(sentence.words, spelt, strict=True)
+            else CaptionedWord(spelling, "ocr", tokens[word.token].quad)
+            for word, spelling in zip(sentence.words, spelt, strict=True)
         ],
-        tokens,
+        text.words,
         round(float(sentence.confidence), DECIMALS),
+        str(text),
+        text,
+        digest,
         photo._replace(ocr_records=None),
         # Without the features, which would take 0.4 MB per caption.
         regions and Regions(regions.features[:, :0].copy(), regions.labels, regions.scores, regions.boxes),

@@ -1,48 +1,71 @@
 """Captioning on Dask's workers, each of which loads the run once."""
 
 import logging
-import threading
-import uuid
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from distributed import get_worker
+from typing import TYPE_CHECKING, Any
 
 from lstmr.manifests.errors import InputError, LstmrError
+from lstmr.model.captioning.loaded_run import BATCH, Facts, LoadedRun, Request
 from lstmr.model.captioning.photos import Photo
-from lstmr.model.captioning.request import Batch, InProcess, Loaded, Outcomes, Request
 from lstmr.model.captioning.results import Caption, Outcome
-from lstmr.pipeline.execution.cluster import Pool
+from lstmr.pipeline.engines.devices import resolve_device, usable_gpus
 from lstmr.pipeline.execution.extract import as_typed
-from lstmr.pipeline.execution.runner import Runner, worker_threads
+from lstmr.pipeline.execution.isolation import loaded_once
+from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.readers.folders import Listed
+from lstmr.pipeline.readers.sources.files import local_file
 from lstmr.pipeline.readers.sources.stores import absolute
 
+if TYPE_CHECKING:  # Dask is imported only where workers are used.
+    from lstmr.pipeline.execution.cluster import Pool
+
 log = logging.getLogger(__name__)
-_loading = threading.Lock()
-_loaded: dict[str, InProcess] = {}  # By job, since a run may be trained further between two of them.
+SMALLEST_BATCH = 4
+
+
+def start_workers(
+    stack: ExitStack, request: Request, photos: Sequence[Photo], cluster: Cluster
+) -> "OnWorkers":
+    from lstmr.pipeline.execution.cluster import default_workers, local_pool, remote_pool
+
+    if cluster.scheduler:
+        files = (local_file(photo.name) for photo in photos)
+        image = next((str(Path(each).absolute()) for each in files if each and Path(each).exists()), None)
+        return OnWorkers(
+            _anchored(request), stack.enter_context(remote_pool(cluster.scheduler, None, image)), Path.cwd()
+        )
+    device = resolve_device(request.device)
+    workers = cluster.workers or default_workers(device)
+    if device == "cuda":  # A worker without a GPU would get no batch.
+        request, workers = request._replace(device=device), min(workers, len(usable_gpus()))
+    workers = min(workers, math.ceil(len(photos) / SMALLEST_BATCH))
+    return OnWorkers(request, stack.enter_context(local_pool(workers, device)))
 
 
 class OnWorkers:
-    def __init__(self, request: Request, pool: Pool, is_remote: bool) -> None:
-        self._request = _anchored(request) if is_remote else request
-        self._job, self._is_remote = f"lstmr-{uuid.uuid4().hex}", is_remote
-        self._gpu = request.device == "cuda"
-        self._map = partial(Runner(pool).map, title="captioning", largest=1, gpu=self._gpu)
+    def __init__(self, request: Request, pool: "Pool", start: Path | None = None) -> None:
+        """`start` is where relative paths start, for workers that have another current folder."""
+        from lstmr.pipeline.execution.runner import Runner
+
+        runner, gpu = Runner(pool), request.device == "cuda"
+        self._request, self._job, self._start = request, runner.job, start
+        self._map = partial(runner.map, title="captioning", gpu=gpu)
         self._heard: set[str] = set()
         pool.client.subscribe_topic(self._job, self._repeat)
-        # A task for each worker, so that they load at the same time.
-        tasks = range(max(1, pool.size(self._gpu)))
-        answers = [each.result for each in self._map(partial(_describe, self._job, self._request), tasks)]
-        if not (loaded := next(filter(None, answers), None)):
+        tasks = range(max(1, pool.size(gpu)))  # One for each worker, so that they load at the same time.
+        answers = [
+            each.result for each in self._map(partial(_describe, self._job, request), tasks, largest=1)
+        ]
+        if not (facts := next(filter(None, answers), None)):
             raise LstmrError(
                 "Workers die as they load the run, perhaps for want of memory. Try fewer --workers."
             )
-        self.loaded: Loaded = loaded
+        self.facts: Facts = facts
 
     def _repeat(self, event: tuple[float, Sequence[Any]]) -> None:
         level, message = event[1]
@@ -50,20 +73,12 @@ class OnWorkers:
             self._heard.add(message)
             log.log(level, message)
 
-    def caption(self, batches: Sequence[Batch]) -> Iterator[Outcomes]:
-        """A whole batch is one item of the runner, so that a worker's death does not change its captions."""
-        start = Path.cwd() if self._is_remote else None
-        function = partial(_caption, self._job, self._request, self.loaded.identity, start)
-        singly: list[Batch] = []
-        for finished in self._map(function, batches):
-            (batch,) = finished.items
-            if finished.result:
-                yield list(zip(batch, finished.result, strict=True))
-            elif len(batch) > 1:
-                singly += [[photo] for photo in batch]
-            else:
-                yield [(batch[0], InputError(f"{batch[0].name} killed its worker."))]
-        yield from self.caption(singly) if singly else ()
+    def caption(self, photos: Sequence[Photo]) -> Iterator[tuple[Photo, Outcome]]:
+        """In any order."""
+        function = partial(_caption, self._job, self._request, self.facts.identity, self._start)
+        for batch in self._map(function, photos, largest=BATCH, smallest=SMALLEST_BATCH):
+            outcomes = batch.result or [InputError(f"{batch.items[0].name} killed its worker.")]
+            yield from zip(batch.items, outcomes, strict=True)
 
 
 def _anchored(request: Request) -> Request:
@@ -76,20 +91,20 @@ def _anchored(request: Request) -> Request:
     return request._replace(ocr=tuple(str(as_typed(each)) for each in request.ocr))
 
 
-def _describe(job: str, request: Request, _tasks: list[int]) -> Loaded:
-    return _load(job, request).loaded
+def _describe(job: str, request: Request, _tasks: list[int]) -> Facts:
+    return _load(job, request).facts
 
 
 def _caption(
-    job: str, request: Request, identity: str, start: Path | None, batches: list[Batch]
+    job: str, request: Request, identity: str, start: Path | None, photos: list[Photo]
 ) -> list[Outcome]:
-    captioning, (batch,) = _load(job, request), batches
-    if captioning.loaded.identity != identity:
+    loaded = _load(job, request)
+    if loaded.facts.identity != identity:
         raise LstmrError(f"{request.run} has changed meanwhile, or is not the same on every worker.")
-    found = [_from(start, photo) for photo in batch] if start else batch
+    results = loaded.caption([_from(start, photo) for photo in photos] if start else photos)
     return [
-        replace(outcome, image=photo.name, _photo=photo) if isinstance(outcome, Caption) else outcome
-        for photo, (_, outcome) in zip(batch, next(captioning.caption([found])), strict=True)
+        replace(outcome, _photo=photo) if isinstance(outcome, Caption) else outcome
+        for photo, (_, outcome) in zip(photos, results, strict=True)
     ]
 
 
@@ -98,18 +113,22 @@ def _from(start: Path, photo: Photo) -> Photo:
     return photo._replace(content=photo.content._replace(path=absolute(start, photo.content.path)))
 
 
-def _load(job: str, request: Request) -> InProcess:
-    with _loading:
-        if job not in _loaded:
-            _loaded.clear()
-            with _log_sent_to(job):
-                _loaded[job] = InProcess(request, worker_threads())
-        return _loaded[job]
+def _load(job: str, request: Request) -> LoadedRun:
+    """Once a job, since a run may be trained further between two of them."""
+    from lstmr.pipeline.execution.runner import worker_threads
+
+    def load() -> LoadedRun:
+        with _log_sent_to(job):
+            return LoadedRun(request, worker_threads())
+
+    return loaded_once(job, load)
 
 
 @contextmanager
 def _log_sent_to(topic: str) -> Iterator[None]:
     """Loading may download or convert for minutes, or warn of an unfinished run."""
+    from distributed import get_worker
+
     worker, logger = get_worker(), logging.getLogger("lstmr")
 
     class Sender(logging.Handler):

@@ -10,7 +10,9 @@ from torch import Tensor
 from lstmr.model.lstm_r.examples import Answers, Example
 from lstmr.pipeline.features.vocabulary import START
 
-PACKED = [name for name in Example._fields if name not in ("spellings", "words", "captions", "names")]
+PACKED = [
+    name for name in Example._fields if name not in ("copyable", "spellings", "words", "captions", "names")
+]
 
 
 class FeatureBatch(NamedTuple):
@@ -31,25 +33,18 @@ class FeatureBatch(NamedTuple):
     grid_index: Tensor  # (T + M,) where each token, then each object, lies in the flattened (B, R) grid
     region_mask: Tensor  # (B, R)
     slots: Tensor  # (B, 1 + N): 0 for <OCRUNK> and padding, else 1 + the token's row
+    copyable: Tensor  # (B, N)
     spellings: Tensor  # (B, N)
-    twins: Tensor  # (B, N) the first token that is spelt alike
+    first_alike: Tensor  # (B, N) the first token that is spelt alike
 
 
 class TargetBatch(NamedTuple):
-    """Captions, longest first, packed step by step into P positions.
+    """Captions, longest first, packed step by step into P positions."""
 
-    Captions of one image that begin alike have one state until they part, so the LSTM runs on the Q
-    distinct prefixes, which are packed in the same way.
-    """
-
-    active: list[int]  # How many prefixes each step has.
+    active: list[int]  # How many captions each step has.
     width: int  # K, the most captions of one image
-    inputs: Tensor  # (U, 2) the distinct inputs, as image and class
-    input_of: Tensor  # (Q,) rows of `inputs`
-    parents: Tensor  # (Q,) rows of the step before; at the first step, images
-    grid_index: Tensor  # (Q,) the place of a caption with this prefix in the flattened (B, K) grid
-    prefix: Tensor  # (P,)
-    image: Tensor  # (P,)
+    inputs: Tensor  # (P,) the class of the word before
+    grid_index: Tensor  # (P,) the caption's place in the flattened (B, K) grid
     anchor: Tensor  # (P,) the token that eq. 7 starts from, or -1
     copied: Tensor  # (P, N) the tokens that the caption has copied so far
     answers: Tensor  # (A, 2) every right answer, as position and class
@@ -74,9 +69,10 @@ def collate_features(examples: Sequence[Example]) -> FeatureBatch:
     columns = np.arange(max(regions.max(), 1))
     is_token, is_region = columns < tokens[:, None], columns < regions[:, None]
     token_mask = is_token[:, : max(tokens.max(), 1)]
-    slots, spellings = np.zeros((2, *token_mask.shape), np.int64)
+    slots, spellings, copyable = np.zeros((3, *token_mask.shape), np.int64)
     slots[token_mask] = 1 + np.arange(tokens.sum())
     spellings[token_mask] = joined("spellings").numpy()
+    copyable[token_mask] = joined("copyable").numpy()
     return FeatureBatch(
         **{name: joined(name) for name in PACKED},
         first_relation=torch.from_numpy(np.cumsum(tokens**2) - tokens**2),
@@ -85,7 +81,8 @@ def collate_features(examples: Sequence[Example]) -> FeatureBatch:
         region_mask=torch.from_numpy(is_region),
         slots=torch.from_numpy(np.pad(slots, ((0, 0), (1, 0)))),
         spellings=torch.from_numpy(spellings),
-        twins=torch.from_numpy((spellings[:, :, None] == spellings[:, None]).argmax(2)),
+        copyable=torch.from_numpy(copyable > 0),
+        first_alike=torch.from_numpy((spellings[:, :, None] == spellings[:, None]).argmax(2)),
     )
 
 
@@ -115,28 +112,6 @@ def collate_targets(
     if remember:
         for step in range(1, len(anchor)):
             anchor[step] = np.where(anchor[step] < 0, anchor[step - 1], anchor[step])
-    grid_index = np.broadcast_to(grid_index, unfinished.shape)
-    image = grid_index // width
-    parents, leads, prefix = _prefixes(image[0], inputs, unfinished)
-    classes = words + features.slots.shape[1]
-    distinct, input_of = np.unique((image * (inputs > words) * classes + inputs)[leads], return_inverse=True)
-    by_prefix = (input_of, parents[leads], grid_index[leads])
-    by_position = (prefix[unfinished], image[unfinished], anchor[unfinished], copied[unfinished])
-    arrays = (np.stack(divmod(distinct, classes), axis=1), *by_prefix, *by_position, np.array(answers))
-    return TargetBatch(leads.sum(axis=1).tolist(), width, *map(torch.from_numpy, arrays))
-
-
-def _prefixes(image: np.ndarray, inputs: np.ndarray, unfinished: np.ndarray) -> tuple[np.ndarray, ...]:
-    """By step and caption: the prefix's parent, whether no earlier caption has the prefix, and its number."""
-    parents, prefix = np.zeros((2, *inputs.shape), np.int64)
-    leads = np.zeros_like(unfinished)
-    rows, total = image.tolist(), 0
-    for step, count in enumerate(unfinished.sum(axis=1)):
-        parents[step, :count] = rows[:count]
-        seen: dict[tuple[int, int], int] = {}
-        keys = zip(rows[:count], inputs[step, :count].tolist(), strict=True)
-        rows = [seen.setdefault(key, len(seen)) for key in keys]
-        leads[step, np.unique(rows, return_index=True)[1]] = True
-        prefix[step, :count] = total + np.array(rows)
-        total += len(seen)
-    return parents, leads, prefix
+    by_position = (inputs, np.broadcast_to(grid_index, unfinished.shape), anchor, copied)
+    arrays = (*(each[unfinished] for each in by_position), np.array(answers))
+    return TargetBatch(unfinished.sum(axis=1).tolist(), width, *map(torch.from_numpy, arrays))

@@ -7,7 +7,7 @@ from itertools import product
 
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.metrics.cider import ORDERS, TfIdf, Vector, length_penalty, phrases
-from lstmr.model.writing import Emitted
+from lstmr.model.sentence import Emitted
 
 LEADERS, FOLLOWERS = 4, 16  # The best few candidates are spliced with each of the next.
 FINALISTS = 24
@@ -24,10 +24,8 @@ class Consensus:
         self.weights = TfIdf(frequencies, images + 2)  # Smoothed, so that no phrase weighs nothing.
         self.max_words = max_words
 
-    def weigh(
-        self, candidates: Iterable[Caption], samples: Sequence[Caption], rounds: int
-    ) -> dict[Caption, float]:
-        """The candidates and some rounds of their splices, each with its CIDEr-D against the samples."""
+    def weigh(self, candidates: Iterable[Caption], samples: Sequence[Caption]) -> dict[Caption, float]:
+        """The candidates and their splices, each with its CIDEr-D against the samples."""
         # Once lengths are set apart, CIDEr-D is linear in the references, so they are summed up front.
         support: dict[str, float] = {}
         for caption, count in Counter(samples).items():
@@ -47,12 +45,11 @@ class Consensus:
             )
 
         values = {caption: value(caption) for caption in dict.fromkeys(candidates)}
-        for _ in range(rounds):
-            best = sorted(values, key=values.__getitem__, reverse=True)[:FOLLOWERS]
-            for leader, other in product(best[:LEADERS], best):
-                for caption in (*_splices(leader, other), *_splices(other, leader)):
-                    if caption not in values and len(caption) <= self.max_words and not _repeats(caption):
-                        values[caption] = value(caption)
+        best = sorted(values, key=values.__getitem__, reverse=True)[:FOLLOWERS]
+        for leader, other in product(best[:LEADERS], best):
+            for caption in (*_splices(leader, other), *_splices(other, leader)):
+                if caption not in values and len(caption) <= self.max_words and not _repeats(caption):
+                    values[caption] = value(caption)
         return {caption: each / len(samples) ** 2 for caption, each in values.items()}
 
     def _vectors(self, caption: Caption) -> list[Vector]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from lstmr.model.lstm_r.batching import FeatureBatch
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.network import IMPOSSIBLE, Network
-from lstmr.model.writing import Emitted
+from lstmr.model.sentence import Emitted
 from lstmr.pipeline.features.vocabulary import END, START, UNK
 
 
@@ -29,10 +29,10 @@ class Hypotheses:
         index: Mapping[str, int],
         grammar: Grammar,
         width: int,
-        vague: int = 0,
+        with_unknown: int = 0,
     ) -> None:
-        """The first `vague` of each image's may hold <UNK> and <OCRUNK>."""
-        self.vague = vague
+        """The first `with_unknown` of each image's may hold <UNK> and <OCRUNK>."""
+        self.with_unknown = with_unknown
         self.unrepeated, self.steps = grammar.unrepeated, grammar.steps(network.settings.max_words)
         self.network, self.settings, self.width = network, network.settings, width
         self.words = network.sizes.words
@@ -61,7 +61,7 @@ class Hypotheses:
             scores, token_scores = self._next_scores()
             chosen = choose(scores, step)
             own = scores.gather(1, chosen[:, None])[:, 0]
-            logs[self.grid_index, step] = F.logsigmoid(own) if self.settings.loss == "sigmoid" else own.log()
+            logs[self.grid_index, step] = F.logsigmoid(own) if not self.settings.plus else own.log()
             self._advance(chosen, token_scores)
             captions[self.grid_index, step] = self.classes[:, -1]
             self._drop_ended()
@@ -73,12 +73,12 @@ class Hypotheses:
     def _next_scores(self) -> tuple[Tensor, Tensor]:
         """The scores of all classes, and the tokens' own. A softmax gives the probabilities of spellings."""
         network, memory = self.network, self.memory
-        gates = memory.mean_gates[self.image] + network.input_gates(memory, self.image, self.classes[:, -1])
+        gates = network.input_gates(memory, self.image, self.classes[:, -1])
         self.state = network.step(memory, self.state, gates, self.grid_index, self.width)
         scores = network.scores(memory, network.output(self.state), self.image, self.anchor, self.copied)
         token_scores = scores[:, self.words + 1 :]
         forbidden = self._forbidden(token_scores > IMPOSSIBLE / 2)
-        if self.settings.loss == "sigmoid":
+        if not self.settings.plus:
             return scores.masked_fill(forbidden, -torch.inf), token_scores
         words, tokens = scores.softmax(1).tensor_split([self.words + 1], 1)
         merged = F.pad(words, (0, tokens.shape[1])).scatter_add_(1, self.spellings, tokens)
@@ -88,17 +88,22 @@ class Hypotheses:
         spelt, length = self.spelt, self.spelt.shape[1] - 1
         forbidden = self.never.repeat(len(spelt), 1)
         forbidden[:, END] = length == 0
-        if self.settings.loss == "sigmoid":
+        if not self.settings.plus:
             forbidden[:, self.words + 1 :] = ~open_tokens
         else:  # A spelling is open as long as any of its tokens is.
             forbidden[:, self.words + 1 :] = True
             forbidden.scatter_(1, torch.where(open_tokens, self.spellings, UNK), False)[:, UNK] = True
-        if self.settings.tidy and length:
-            # No run of words comes twice, and no word twice running unless the picture repeats it.
+        if self.settings.plus and length:
+            # No run of words comes twice, and no word twice running, unless the picture repeats it.
             if length >= self.unrepeated:
                 runs = spelt.unfold(1, self.unrepeated, 1)
                 again = (runs[..., :-1] == runs[:, -1:, 1:]).all(2)
                 forbidden.scatter_(1, torch.where(again, runs[..., -1], UNK), True)
+            following = (self.anchor + 1).clamp(max=open_tokens.shape[1] - 1)[:, None]
+            goes_on = open_tokens.gather(1, following) & (self.classes[:, -1:] > self.words)
+            forbidden.scatter_(1, torch.where(goes_on, self.spellings.gather(1, following), UNK), False)[
+                :, UNK
+            ] = True
             last = spelt[:, -1:]
             repeated = (open_tokens & (self.spellings == last)).any(1, keepdim=True)
             forbidden.scatter_(1, torch.where(repeated | self.doubled[last], UNK, last), True)
@@ -106,19 +111,19 @@ class Hypotheses:
             forbidden[:, END] = self.dangling[spelt[:, -1]] & ~quoting
         # In a tiny vocabulary, these rules may leave nothing but END.
         forbidden[:, END] &= forbidden.view(torch.uint8).amin(1) == 0
-        if self.vague:
-            forbidden[:, [UNK, self.words]] &= (self.grid_index % self.width >= self.vague)[:, None]
+        if self.with_unknown:
+            forbidden[:, [UNK, self.words]] &= (self.grid_index % self.width >= self.with_unknown)[:, None]
         return forbidden
 
     def _advance(self, chosen: Tensor, token_scores: Tensor) -> None:
         spelt = chosen
-        if self.settings.loss == "softmax":  # A spelling is copied if an open token has it.
+        if self.settings.plus:  # A spelling is copied if an open token has it.
             score, token = token_scores.masked_fill(self.spellings != chosen[:, None], IMPOSSIBLE).max(1)
             chosen = torch.where(score > IMPOSSIBLE / 2, self.words + 1 + token, chosen)
         token = (chosen - self.words - 1).clamp(min=-1)
         copying = token[:, None] == torch.arange(self.copied.shape[1], device=token.device)
         spelt = torch.where(token < 0, spelt, (self.spellings * copying).sum(1))
-        self.anchor = torch.where(token < 0, self.anchor, token) if self.settings.token_order else token
+        self.anchor = torch.where(token < 0, self.anchor, token) if self.settings.plus else token
         self.copied = self.copied | copying
         self.classes = torch.cat([self.classes, chosen[:, None]], 1)
         self.spelt = torch.cat([self.spelt, spelt[:, None]], 1)
@@ -157,27 +162,21 @@ def rate(
 
 
 def sample(
-    network: Network,
-    features: FeatureBatch,
-    index: Mapping[str, int],
-    grammar: Grammar,
-    fair: int,
-    likely: int,
+    network: Network, features: FeatureBatch, index: Mapping[str, int], grammar: Grammar, count: int
 ) -> list[Decoded]:
-    """For each image in turn, `fair` captions drawn by their probabilities, then `likely` at temperature 1/2.
+    """For one image, `count` captions drawn by their probabilities, then as many at temperature 1/2.
 
-    All images get the same random numbers, so a caption depends on neither the batch nor the call. At each
-    step the numbers cover (0, 1) evenly, which gives steadier estimates than independent ones.
-    With `fluent`, the fair ones hold unknown words where references would, and not a copy in their place.
+    The first stand in for references, so they hold unknown words where references would. All images get the
+    same random numbers, which at each step cover (0, 1) evenly: that gives steadier estimates.
     """
-    hypotheses = Hypotheses(network, features, index, grammar, fair + likely, fair * network.settings.fluent)
+    hypotheses = Hypotheses(network, features, index, grammar, 2 * count, with_unknown=count)
     generator, steps = torch.Generator().manual_seed(0), hypotheses.steps
-    ranks = [torch.rand(steps, count, generator=generator).argsort(1) for count in (fair, likely)]
+    ranks = [torch.rand(steps, count, generator=generator).argsort(1) for _ in range(2)]
     draws = torch.cat([(rank + 0.5) / rank.shape[1] for rank in ranks], 1).to(hypotheses.grid_index.device)
 
     def choose(probabilities: Tensor, step: int) -> Tensor:
         place = hypotheses.grid_index[:, None] % hypotheses.width
-        bounds = torch.where(place < fair, 1, probabilities).mul_(probabilities).cumsum_(1)
+        bounds = torch.where(place < count, 1, probabilities).mul_(probabilities).cumsum_(1)
         return torch.searchsorted(bounds, draws[step, place] * bounds[:, -1:])[:, 0].clamp(
             max=bounds.shape[1] - 1
         )

@@ -10,8 +10,9 @@ from lstmr.model.lstm_r import token_features as extra
 from lstmr.model.lstm_r.lexicon import COUNT_FEATURES, Lexicon, Mentions, spelling
 from lstmr.model.lstm_r.settings import Settings
 from lstmr.pipeline.features.captions import near_misses
+from lstmr.pipeline.features.offsets import PAIR_OFFSETS, TOKEN_OFFSETS
 from lstmr.pipeline.features.vocabulary import END, UNK, target
-from lstmr.pipeline.records import CaptionWord, Features, Layout, Regions
+from lstmr.pipeline.records import CaptionWord, Features, Layout, Record, Regions
 
 DISTANCE = 6  # Its column among the paper's relations.
 PAPER_RELATIONS = 11
@@ -58,11 +59,12 @@ class Example(NamedTuple):
     boxes: np.ndarray  # (n, 8); zero without a box
     token_features: np.ndarray  # (n, token_features)
     word_ids: np.ndarray  # (n,) the vocabulary word that lends the token its embedding
+    copyable: np.ndarray  # (n,) `plus` copies only reliable readings
     spellings: np.ndarray  # (n,) the lowest class that is spelt as the token is
     relations: np.ndarray  # (n * n, relations)
     words: list[str]  # The tokens, normalised
     captions: list[Answers]
-    names: list[Name]  # Only if they are to be swapped
+    names: list[Name]  # Only for `plus`, which swaps them
 
     @property
     def nbytes(self) -> int:
@@ -75,62 +77,71 @@ class ExampleBuilder:
 
     def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon, steps: int) -> None:
         self.settings, self.lexicon, self.steps = settings, lexicon, steps
-        self.paper_relations = settings.geometry and layout.boxes
-        self.rich_geometry = self.paper_relations and settings.rich_geometry
-        geometry = extra.GEOMETRY_RELATIONS if self.rich_geometry else PAPER_RELATIONS * self.paper_relations
+        plus, geometry = settings.plus, settings.geometry and layout.boxes
+        # The width of each group of inputs, in their order.
+        self.pair_columns = {
+            "relations": PAPER_RELATIONS * geometry,
+            "offsets": PAIR_OFFSETS * geometry * plus,
+            "order": extra.ORDER_RELATIONS * plus,
+            "layout": extra.LAYOUT_RELATIONS * geometry * plus,
+        }
+        self.token_columns = {
+            "layout": extra.LAYOUT_FEATURES * geometry * plus,
+            "offsets": TOKEN_OFFSETS * geometry * plus,
+            "order": extra.ORDER_FEATURES * plus,
+            "spelling": extra.SPELLING_FEATURES * plus,
+            "counts": COUNT_FEATURES * plus,
+        }
         self.sizes = Sizes(
             objects=layout.object_dim if settings.max_objects else 0,
             appearance=layout.appearance_dim,
             fasttext=layout.fasttext_dim,
             boxes=8 * layout.boxes,
-            relations=geometry + extra.ORDER_RELATIONS * settings.token_order,
-            token_features=extra.GEOMETRY_FEATURES * self.rich_geometry
-            + extra.ORDER_FEATURES * settings.token_order
-            + (extra.SPELLING_FEATURES + COUNT_FEATURES) * settings.lexicon,
+            relations=sum(self.pair_columns.values()),
+            token_features=sum(self.token_columns.values()),
             words=len(lexicon.words),
             labels=len(lexicon.labels),
             objects_are_words=layout.objects_are_words,
         )
 
-    def __call__(self, features: Features, captions: Sequence[list[CaptionWord]] = ()) -> Example:
+    def __call__(
+        self, features: Features, offsets: Record | None, captions: Sequence[list[CaptionWord]] = ()
+    ) -> Example:
         """Give `captions` only for the images that the lexicon counted."""
-        settings, sizes, count = self.settings, self.sizes, len(features.texts)
+        sizes, count, index = self.sizes, len(features.texts), self.lexicon.vocabulary.index
         words = [spelling(text) for text in features.texts]
-        pair_parts = [np.zeros((count, count, 0), np.float32)]
-        token_parts = [np.zeros((count, 0), np.float32)]
-        word_ids = np.full(count, UNK)
-        if self.rich_geometry:
-            relations, around = extra.geometry_features(features)
-            pair_parts.append(relations)
-            token_parts.append(around)
-        elif self.paper_relations:
-            pair_parts.append(features.relations * RELATION_UNITS)
-        if settings.token_order:
-            pair_parts.append(extra.order_relations(words))
-            token_parts.append(extra.order_features(count))
-        if settings.lexicon:
-            word_ids, counts = self.lexicon.describe(words, Mentions.of(words if captions else (), captions))
-            token_parts += [extra.spelling_features(features, words), counts]
-
+        pairs, tokens = {"relations": features.relations * RELATION_UNITS}, {}
+        word_ids, copyable = np.full(count, UNK), np.ones(count, bool)
+        if self.settings.plus:
+            word_ids, tokens["counts"] = self.lexicon.describe(
+                words, Mentions.of(words if captions else (), captions)
+            )
+            tokens |= {
+                "order": extra.order_features(count),
+                "spelling": extra.spelling_features(features, words),
+            }
+            pairs["order"], copyable = extra.order_relations(words), features.reliable
+            captions = with_near_misses(captions, features.texts, index)
+        if offsets and len(offsets["tokens"]) and self.pair_columns["offsets"]:
+            pairs |= {"offsets": offsets["pairs"], "layout": extra.layout_relations(features)}
+            tokens |= {"offsets": offsets["tokens"], "layout": extra.layout_features(features)}
         boxes = np.zeros((count, sizes.boxes), np.float32)
         if sizes.boxes and features.size:
             boxes[:] = np.nan_to_num(features.quads / features.size).transpose(0, 2, 1).reshape(count, 8)
-        index = self.lexicon.vocabulary.index
-        if settings.near_misses:
-            captions = with_near_misses(captions, features.texts, index)
         return Example(
             *self._objects(features.objects),
             appearance=_present(features.appearance, count, sizes.appearance),
             fasttext=_present(features.fasttext, count, sizes.fasttext),
             phoc=features.phoc,
             boxes=boxes,
-            token_features=np.concatenate(token_parts, axis=-1),
+            token_features=_side_by_side(tokens, self.token_columns, count),
             word_ids=word_ids,
+            copyable=copyable,
             spellings=np.array([index.get(word, sizes.words + 1 + words.index(word)) for word in words], int),
-            relations=np.concatenate(pair_parts, axis=-1).reshape(count * count, sizes.relations),
+            relations=_side_by_side(pairs, self.pair_columns, count * count),
             words=words,
-            captions=[self._answers(caption, features) for caption in captions],
-            names=self._names(captions, features) if settings.swap else [],
+            captions=[self._answers(caption, features, copyable) for caption in captions],
+            names=self._names(captions, features) if self.settings.plus else [],
         )
 
     def _names(self, captions: Sequence[list[CaptionWord]], features: Features) -> list[Name]:
@@ -141,14 +152,18 @@ class ExampleBuilder:
         halves = {first: index.get(second) for first, second in pairs if lexicon.are_bound(first, second)}
         taken, slots = set(chain(*matches.values())), {}
         for word in filter(lexicon.is_name, matches):
-            near = near_misses(word, features.texts, taken) if self.settings.near_misses else ()
+            near = near_misses(word, features.texts, taken)
             taken.update(near)
             slots[word] = matches[word] + near
         heights = np.linalg.norm(features.quads[:, 3] - features.quads[:, 0], axis=1)
         tallest = (at for at in np.argsort(-heights).tolist() if heights[at] > 0)
         spare = (at for at in tallest if at not in taken and features.texts[at].isalpha())
         return [
-            Name(own, None if matches[word] else index.get(word), halves.get(word))
+            Name(
+                own,
+                None if features.reliable[list(matches[word])].any() else index.get(word),
+                halves.get(word),
+            )
             for word, found in slots.items()
             if (own := found or tuple(islice(spare, int(word in index))))
         ]
@@ -162,18 +177,18 @@ class ExampleBuilder:
         labels = np.array([self.lexicon.label_index.get(names[each], 0) for each in kept], int)
         return regions.features[kept], labels, scores[kept].astype(np.float32)
 
-    def _answers(self, caption: list[CaptionWord], features: Features) -> Answers:
+    def _answers(self, caption: list[CaptionWord], features: Features, copyable: np.ndarray) -> Answers:
         settings, vocabulary, ocr_unknown = self.settings, self.lexicon.vocabulary, self.sizes.words
         answers: Answers = []
         copied: list[int] = []
         for word in caption[: self.steps]:
             word_id, slots, _ = target(word, vocabulary)
-            if settings.copy_once:
-                slots = tuple(slot for slot in slots if slot not in copied)
+            if settings.plus:
+                slots = tuple(slot for slot in slots if copyable[slot] and slot not in copied)
             if copied and len(slots) > 1:
                 slots = _nearest_first(slots, copied[-1], features)
             classes = [ocr_unknown + 1 + slot for slot in slots]
-            if word_id is None and not slots and settings.vocabulary_fallback:
+            if word_id is None and not slots and settings.plus:
                 word_id = vocabulary.index.get(word.word)
             if word_id is not None:
                 classes.append(word_id)
@@ -196,6 +211,15 @@ def with_near_misses(
         word: CaptionWord(word, "ocr", near) for word in missing if (near := near_misses(word, texts, taken))
     }
     return [[found.get(word.word, word) for word in caption] for caption in captions]
+
+
+def _side_by_side(groups: dict[str, np.ndarray], widths: dict[str, int], rows: int) -> np.ndarray:
+    """Zero for a group that this image lacks."""
+    parts = (
+        groups[name].reshape(rows, width) if name in groups and width else np.zeros((rows, width))
+        for name, width in widths.items()
+    )
+    return np.concatenate(list(parts), axis=1, dtype=np.float32)
 
 
 def _present(array: np.ndarray | None, count: int, width: int) -> np.ndarray:

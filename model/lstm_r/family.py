@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from lstmr.manifests.errors import InputError, check_format
 from lstmr.model.family import Family, to_device
-from lstmr.model.lstm_r import decoding
+from lstmr.model.lstm_r import decoding, migration
+from lstmr.model.lstm_r.augmentation import augment
 from lstmr.model.lstm_r.batching import Batch, FeatureBatch, collate_features, collate_targets
 from lstmr.model.lstm_r.consensus import Caption, Consensus, agreement, most_fluent
 from lstmr.model.lstm_r.examples import Example, ExampleBuilder, with_near_misses
@@ -24,16 +25,21 @@ from lstmr.model.lstm_r.lexicon import MOST_PHRASE_IMAGES, Lexicon, Mentions, bu
 from lstmr.model.lstm_r.network import Network, multi_label_loss
 from lstmr.model.lstm_r.plus import PlusNetwork, softmax_loss
 from lstmr.model.lstm_r.settings import Settings
-from lstmr.model.lstm_r.swapping import swap_names
 from lstmr.model.lstm_r.whitening import Whitening
 from lstmr.model.lstm_r.written_form import Written, WrittenForm
-from lstmr.model.writing import Emitted, Sentence, spell, written
-from lstmr.pipeline.features.captions import CaptionRules, caption_spans
-from lstmr.pipeline.features.codec import FEATURE_STAGES, unpack_features
+from lstmr.model.sentence import DANGLING, Emitted, Sentence, spell, without_chance_matches, written
+from lstmr.pipeline.features.captions import CaptionRules, Span, caption_spans
+from lstmr.pipeline.features.codec import (
+    FEATURE_STAGES,
+    unpack_captions,
+    unpack_features,
+    unpack_regions,
+    unpack_spans,
+)
 from lstmr.pipeline.features.vocabulary import UNK
 from lstmr.pipeline.files import write_json
-from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import CaptionWord, Features, Item, Layout
+from lstmr.pipeline.prepared.run_inputs import RunInputs
+from lstmr.pipeline.records import CaptionWord, Item, Layout
 from lstmr.pipeline.stages.base import Sample, Wanted
 
 LEXICON, WRITING, WRITING_FORMAT = "lexicon.json", "writing.json", 1
@@ -43,6 +49,7 @@ WHITENING_IMAGES = 1000
 
 class LstmR(Family):
     Settings = Settings
+    run_files = (LEXICON, WRITING)
 
     def __init__(
         self,
@@ -57,27 +64,28 @@ class LstmR(Family):
         self.grammar, self.form = grammar or Grammar(), form
         self.steps = self.grammar.steps(settings.max_words)
         self.build_example = ExampleBuilder(settings, layout, lexicon, self.steps)
-        self.sizes, self.objective = self.build_example.sizes, settings.loss
+        self.sizes, self.objective = self.build_example.sizes, "softmax" if settings.plus else "sigmoid"
         self.consensus = Consensus(lexicon.phrases, lexicon.phrase_images, self.steps)
 
     @classmethod
     def stages(cls, settings: Any) -> Wanted:
-        return {name: {} for name in (*FEATURE_STAGES, "captions")}
+        own = ("offsets", "caption_spans") if settings.plus else ()
+        return {name: {} for name in (*FEATURE_STAGES, "captions", *own)}
 
     @classmethod
-    def create(cls, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
-        lexicon = _count_words(settings, variant, items)
-        return cls(settings, variant.layout, lexicon)._learn_form(variant, items)
+    def create(cls, settings: Any, inputs: RunInputs, items: Sequence[Item]) -> Self:
+        lexicon = _count_words(settings, inputs, items)
+        return cls(settings, inputs.layout, lexicon)._learn_form(inputs, items)
 
-    def extended(self, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
-        lexicon = self.lexicon.updated(_count_words(settings, variant, items))
-        return type(self)(settings, self.layout, lexicon, self.grammar, self.form)._learn_form(variant, items)
+    def extended(self, settings: Any, inputs: RunInputs, items: Sequence[Item]) -> Self:
+        lexicon = self.lexicon.updated(_count_words(settings, inputs, items))
+        return type(self)(settings, self.layout, lexicon, self.grammar, self.form)._learn_form(inputs, items)
 
-    def _learn_form(self, variant: Variant, items: Sequence[Item]) -> Self:
+    def _learn_form(self, inputs: RunInputs, items: Sequence[Item]) -> Self:
         settings, lexicon = self.settings, self.lexicon
-        if not settings.written_form:
+        if not settings.plus:
             return type(self)(settings, self.layout, lexicon)
-        captions = list(_as_written(settings, variant, items, lexicon))
+        captions = list(_as_written(settings, inputs, items, lexicon))
         grammar = Grammar.learn([each.words for each in captions], self.grammar if self.form else None)
         form = WrittenForm.learn(captions, lexicon.vocabulary.index)
         return type(self)(
@@ -88,7 +96,7 @@ class LstmR(Family):
     def load(cls, settings: Any, layout: Layout, folder: Path | None) -> Self:
         assert folder
         lexicon = Lexicon(**json.loads((folder / LEXICON).read_bytes()))
-        if not settings.written_form:
+        if not (folder / WRITING).exists():
             return cls(settings, layout, lexicon)
         stored = json.loads((folder / WRITING).read_bytes())
         check_format(stored["format"], WRITING_FORMAT, folder / WRITING)
@@ -101,13 +109,20 @@ class LstmR(Family):
             write_json(folder / WRITING, stored)
 
     def build_network(self) -> Network:
-        own = self.settings
-        plus = self.sizes.token_features or own.readout or own.copy_once or own.loss == "softmax"
-        return (PlusNetwork if plus else Network)(own, self.sizes)
+        return (PlusNetwork if self.settings.plus else Network)(self.settings, self.sizes)
 
-    def initialise(self, network: nn.Module, variant: Variant, items: Sequence[Item]) -> None:
+    def migrate_weights(
+        self, network: nn.Module, weights: dict[str, Tensor], stored: dict[str, Any]
+    ) -> dict[str, Tensor]:
+        columns = {
+            "relation_embedding.0.weight": self.build_example.pair_columns,
+            "cue_embedding.0.weight": self.build_example.token_columns,
+        }
+        return migration.weights(weights, stored, dict(network.named_parameters()), columns)
+
+    def initialise(self, network: nn.Module, inputs: RunInputs, items: Sequence[Item]) -> None:
         if isinstance(network.whitening, Whitening):
-            examples = (self.example(variant, item) for item in items[:: 1 + len(items) // WHITENING_IMAGES])
+            examples = (self.example(inputs, item) for item in items[:: 1 + len(items) // WHITENING_IMAGES])
             parts = ("fasttext", "objects") if self.sizes.objects_are_words else ("fasttext",)
             network.whitening.fit(getattr(example, part) for example in examples for part in parts)
 
@@ -132,19 +147,25 @@ class LstmR(Family):
             )
         network.load_state_dict(weights)
 
-    def count_captions(self, variant: Variant, item: Item) -> int:
-        return len(captions_of(variant, item, self.settings))
+    def count_captions(self, inputs: RunInputs, item: Item) -> int:
+        return len(captions_of(inputs, item, self.settings))
 
-    def example(self, variant: Variant, item: Item) -> Example:
-        return self.build_example(variant.features(item), captions_of(variant, item, self.settings))
+    def example(self, inputs: RunInputs, item: Item) -> Example:
+        return self._example(
+            inputs.sample(item, *FEATURE_STAGES, "offsets"), captions_of(inputs, item, self.settings)
+        )
+
+    def _example(self, sample: Sample, captions: Sequence[list[CaptionWord]] = ()) -> Example:
+        features = unpack_features(sample.records, sample.size, self.layout)
+        return self.build_example(features, sample.records.get("offsets"), captions)
 
     def collate(self, examples: Sequence[tuple[Example, range]], seed: int) -> Batch:
         random = np.random.default_rng(seed)
         images = [
             example._replace(captions=example.captions[own.start : own.stop]) for example, own in examples
         ]
-        if self.settings.swap:
-            images = swap_names(images, self.settings, self.sizes.words, random)
+        if self.settings.plus:
+            images = augment(images, self.sizes.words, random)
         captions = [image.captions for image in images]
         if not self.settings.multi_label:
             captions = [
@@ -152,24 +173,19 @@ class LstmR(Family):
                 for own in captions
             ]
         features = collate_features(images)
-        targets = collate_targets(captions, features, self.sizes.words, self.settings.token_order)
+        targets = collate_targets(captions, features, self.sizes.words, self.settings.plus)
         return Batch(features, targets)
 
     def losses(self, network: nn.Module, batch: Batch) -> Tensor:
-        loss = softmax_loss if self.settings.loss == "softmax" else multi_label_loss
+        loss = softmax_loss if self.settings.plus else multi_label_loss
         return loss(network(*batch), batch.targets)
 
     def decode(self, network: Any, samples: Sequence[Sample], greedy: bool) -> list[Sentence]:
-        images = [unpack_features(sample.records, sample.size, self.layout) for sample in samples]
-        return [
-            Sentence(list(words), *self._write(words, image.texts), confidence)
-            for image, (words, confidence) in zip(
-                images, self.decode_words(network, images, greedy), strict=True
-            )
-        ]
+        decoded = self.decode_words(network, list(map(self._example, samples)), greedy)
+        return [self._sentence(*each, sample.texts) for each, sample in zip(decoded, samples, strict=True)]
 
     def decode_words(
-        self, network: Network, images: Sequence[Features], greedy: bool
+        self, network: Network, images: Sequence[Example], greedy: bool
     ) -> Iterator[tuple[Caption, float]]:
         """Each image's caption and confidence.
 
@@ -177,80 +193,85 @@ class LstmR(Family):
         """
         rules, device = (self.lexicon.vocabulary.index, self.grammar), network.ocr_unknown.device
         for batch in [images] if greedy else ([image] for image in images):
-            features = to_device(collate_features(list(map(self.build_example, batch))), device)
+            features = to_device(collate_features(batch), device)
             if self.settings.consensus and not greedy:
-                yield self._by_consensus(network, features, batch[0].texts)
+                yield self._by_consensus(network, features, batch[0].words)
             else:
                 for image, row in zip(batch, decoding.greedy(network, features, *rules), strict=True):
-                    yield self._words(row.classes, image.texts), math.exp(row.log_probability)
+                    yield self._words(row.classes, image.words), math.exp(row.log_probability)
 
     def _by_consensus(
-        self, network: Network, features: FeatureBatch, texts: Sequence[str]
+        self, network: Network, features: FeatureBatch, tokens: Sequence[str]
     ) -> tuple[Caption, float]:
-        fair, fluent = self.settings.consensus, self.settings.fluent
-        given = network, features, self.lexicon.vocabulary.index, self.grammar
-        # A second round of splices makes up for fewer candidates, but reads worse.
-        likely, rounds = (fair, 1) if fluent else (math.ceil(fair * 3 / 8), 2)
-        drawn = [self._words(row.classes, texts) for row in decoding.sample(*given, fair, likely)]
-        values = self.consensus.weigh(drawn[fair:], drawn[:fair], rounds)
-        if fluent:
-            chosen = most_fluent(values, self.grammar, partial(decoding.rate, *given))
-        else:
-            chosen = max(values, key=values.__getitem__)
+        count, given = (
+            self.settings.consensus,
+            (network, features, self.lexicon.vocabulary.index, self.grammar),
+        )
+        drawn = [self._words(row.classes, tokens) for row in decoding.sample(*given, count)]
+        values = self.consensus.weigh(candidates=drawn[count:], samples=drawn[:count])
+        chosen = most_fluent(values, self.grammar, partial(decoding.rate, *given))
         return chosen, agreement(chosen, values[chosen])
 
-    def _words(self, classes: Sequence[int], texts: Sequence[str]) -> Caption:
+    def _words(self, classes: Sequence[int], tokens: Sequence[str]) -> Caption:
         vocabulary, words = self.lexicon.words, []
         for each in classes:
             token = each - len(vocabulary) - 1
             word = vocabulary[each if each < len(vocabulary) else UNK]
-            words.append(Emitted(word) if token < 0 else Emitted(spelling(texts[token]), token))
-        cut_short = self.settings.tidy and len(words) == self.steps
+            words.append(Emitted(word) if token < 0 else Emitted(tokens[token], token))
+        cut_short = self.settings.plus and len(words) == self.steps
         while cut_short and len(words) > 1 and words[-1].text in self.grammar.dangling:
             words.pop()
         return tuple(words)
 
-    def _write(self, words: Caption, texts: Sequence[str]) -> tuple[list[str], str]:
-        return self.form.write(words, texts) if self.form else (spell(words, texts), written(words, texts))
+    def _sentence(self, words: Caption, confidence: float, texts: Sequence[str]) -> Sentence:
+        traced = without_chance_matches(
+            words, lambda word: word in DANGLING or word in self.grammar.recurring
+        )
+        spelt, text = (
+            self.form.write(words, texts) if self.form else (spell(traced, texts), written(traced, texts))
+        )
+        return Sentence(traced, spelt, text, confidence)
 
 
-def captions_of(variant: Variant, item: Item, settings: Settings) -> list[list[CaptionWord]]:
-    return [caption for caption in variant.captions(item, _rules(settings)) if caption]
+def captions_of(inputs: RunInputs, item: Item, settings: Settings) -> list[list[CaptionWord]]:
+    if not settings.plus and settings.clean_captions and settings.word_encoding:
+        return list(filter(None, unpack_captions(inputs.sample(item, "captions").records["captions"])))
+    return [[span.word for span in spans] for spans in _spans(inputs, item, settings) if spans]
 
 
-def _rules(settings: Settings) -> CaptionRules:
-    learnt = settings.written_form
-    return CaptionRules(settings.clean_captions, settings.word_encoding, any_script=learnt, affixes=learnt)
+def _spans(inputs: RunInputs, item: Item, settings: Settings) -> list[list[Span]]:
+    """The shards hold the words of `paper` and of `plus`. Only Table 3's other rules are applied here."""
+    if settings.plus and settings.clean_captions and settings.word_encoding:
+        return unpack_spans(inputs.sample(item, "caption_spans").records["caption_spans"])
+    rules = CaptionRules(settings.clean_captions, settings.word_encoding, settings.plus, settings.plus)
+    texts = inputs.sample(item, "tokens").texts
+    return [caption_spans(caption, texts, rules) for caption in item.captions]
 
 
-def _count_words(settings: Settings, variant: Variant, items: Sequence[Item]) -> Lexicon:
+def _count_words(settings: Settings, inputs: RunInputs, items: Sequence[Item]) -> Lexicon:
     def counted(item: Item) -> tuple[Mentions, list[str]]:
-        tokens = (spelling(word.text) for word in variant.words(item))
-        regions = variant.regions(item) if settings.max_objects else None
-        labels = (regions and regions.labels) or []
-        return Mentions.of(tokens, captions_of(variant, item, settings)), labels
+        sample = inputs.sample(item, "tokens", *["objects"] * bool(settings.max_objects))
+        labels = unpack_regions(sample.records["objects"]).labels if "objects" in sample.records else None
+        return Mentions.of(map(spelling, sample.texts), captions_of(inputs, item, settings)), labels or []
 
-    def captions() -> Iterator[list[list[CaptionWord]]]:
-        return (captions_of(variant, item, settings) for item in items)
-
-    if settings.lexicon:
-        lexicon = Lexicon.count(map(counted, items), settings)
-    else:
-        lexicon = Lexicon(build_vocabulary(list(chain(*captions())), settings.vocabulary_threshold).words)
-    if settings.consensus:
-        lexicon.count_phrases(captions())
+    captions = (captions_of(inputs, item, settings) for item in items)
+    if not settings.plus:
+        return Lexicon(build_vocabulary(list(chain(*captions)), settings.vocabulary_threshold).words)
+    lexicon = Lexicon.count(map(counted, items), settings)
+    lexicon.count_phrases(captions)
     return lexicon
 
 
 def _as_written(
-    settings: Settings, variant: Variant, items: Sequence[Item], lexicon: Lexicon
+    settings: Settings, inputs: RunInputs, items: Sequence[Item], lexicon: Lexicon
 ) -> Iterator[Written]:
     for item in items[:: 1 + len(items) // MOST_PHRASE_IMAGES]:
-        texts = [word.text for word in variant.words(item)]
-        for caption in item.captions:
-            spans = caption_spans(caption, texts, _rules(settings))
-            if settings.near_misses:
-                (words,) = with_near_misses([[span.word for span in spans]], texts, lexicon.vocabulary.index)
-                spans = [span._replace(word=word) for span, word in zip(spans, words, strict=True)]
+        texts = inputs.sample(item, "tokens").texts
+        for caption, spans in zip(item.captions, _spans(inputs, item, settings), strict=True):
+            (words,) = with_near_misses([[span.word for span in spans]], texts, lexicon.vocabulary.index)
             if spans:
-                yield Written.of(caption, spans, texts)
+                yield Written.of(
+                    caption,
+                    [span._replace(word=word) for span, word in zip(spans, words, strict=True)],
+                    texts,
+                )

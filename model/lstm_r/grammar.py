@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
 
-from lstmr.model.writing import DANGLING, Emitted
+from lstmr.model.sentence import DANGLING, Emitted
 from lstmr.pipeline.text import UNSPACED
 
 FEWEST_USES = 10  # To say of a word that it ends no caption.

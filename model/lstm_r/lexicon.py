@@ -10,7 +10,7 @@ import numpy as np
 
 from lstmr.model.lstm_r.settings import Settings
 from lstmr.model.metrics.cider import document_frequencies
-from lstmr.model.writing import BOUND_SHARE, NAME_SHARE
+from lstmr.model.sentence import BOUND_SHARE, NAME_SHARE
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary
 from lstmr.pipeline.records import CaptionWord
 from lstmr.pipeline.text import normalise

@@ -5,7 +5,7 @@ V words, D hidden size, A attention size. Scores have V + 1 + N classes: the wor
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,8 +38,8 @@ class State(NamedTuple):
     cell: Tensor
     attended: Tensor  # v-hat
 
-    def select(self, rows: Tensor) -> "State":
-        return State(*(part.index_select(0, rows) for part in self))
+    def select(self, rows: Tensor | slice) -> "State":
+        return State(*(part[rows] for part in self))
 
 
 def embedding(inputs: int, size: int, bias: bool = False) -> nn.Module:
@@ -132,16 +132,16 @@ class Network(nn.Module):
         return State(torch.zeros_like(memory.mean), torch.zeros_like(memory.mean), memory.mean)
 
     def input_gates(self, memory: Memory, image: Tensor, previous: Tensor) -> Tensor:
-        """y's share of eq. 5: a word's embedding, or that of the token that was copied."""
+        """The shares of v-bar and y in eq. 5. y is a word's embedding, or that of the token that was copied."""
         words = self.sizes.words
         word = self.dropout(self.word_embedding(previous.clamp(max=words - 1)))
         token = memory.slots.index_select(0, memory.features.slots[image, (previous - words).clamp(min=0)])
-        return self.word_gates(torch.where(previous[:, None] < words, word, token))
+        y = torch.where(previous[:, None] < words, word, token)
+        return memory.mean_gates.index_select(0, image) + self.word_gates(y)
 
     def step(self, memory: Memory, state: State, gates: Tensor, grid_index: Tensor, width: int) -> State:
         """Eq. 5. `gates` has the shares of v-bar and y; `grid_index` places each row in the (B, K) grid."""
-        weight = self.state_gates.weight.detach()  # `unroll` gives it its gradient.
-        gates = gates + F.linear(torch.cat([state.hidden, state.attended], 1), weight)
+        gates = gates + self.state_gates(torch.cat([state.hidden, state.attended], 1))
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
         cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * candidate.tanh()
         hidden = output_gate.sigmoid() * cell.tanh()
@@ -185,26 +185,24 @@ class Network(nn.Module):
         return torch.cat([self.word_scores(output), copy_scores], 1).to(self.ocr_unknown.dtype)
 
     def unroll(self, memory: Memory, targets: TargetBatch) -> State:
-        """The state after every distinct prefix of the captions."""
-        # Each distinct input is projected once, and all of them before the time loop.
-        gates = self.input_gates(memory, *targets.inputs.T).index_select(0, targets.input_of)
-        gates = gates + memory.mean_gates.index_select(0, targets.grid_index // targets.width)
-        recurrent_inputs: list[Tensor] = []
-        gates = _RecurrentGradient.apply(gates, self.state_gates.weight, recurrent_inputs)
-        state, states = self.start(memory), []
-        by_step = (each.split(targets.active) for each in (targets.parents, gates, targets.grid_index))
-        for parents, step_gates, grid_index in zip(*by_step, strict=True):
-            state = state.select(parents)
-            recurrent_inputs.append(torch.cat([state.hidden, state.attended], 1).detach())
-            state = self.step(memory, state, step_gates, grid_index, targets.width)
+        """The state at every position under teacher forcing."""
+        image = targets.grid_index // targets.width
+        gates = self.input_gates(memory, image, targets.inputs)  # All of them before the time loop.
+        state, states = self.start(memory).select(image[: targets.active[0]]), []
+        for own, grid_index in zip(
+            gates.split(targets.active), targets.grid_index.split(targets.active), strict=True
+        ):
+            state = self.step(memory, state.select(slice(len(own))), own, grid_index, targets.width)
             states.append(state)
         return State(*map(torch.cat, zip(*states, strict=True)))
 
     def forward(self, features: FeatureBatch, targets: TargetBatch) -> Tensor:
-        """The scores at every position under teacher forcing."""
+        """The scores at every position."""
         memory = self.encode(features)
-        output = self.output(self.unroll(memory, targets)).index_select(0, targets.prefix)
-        return self.scores(memory, self.dropout(output), targets.image, targets.anchor, targets.copied)
+        output = self.dropout(self.output(self.unroll(memory, targets)))
+        return self.scores(
+            memory, output, targets.grid_index // targets.width, targets.anchor, targets.copied
+        )
 
 
 def multi_label_loss(scores: Tensor, targets: TargetBatch) -> Tensor:
@@ -216,20 +214,3 @@ def multi_label_loss(scores: Tensor, targets: TargetBatch) -> Tensor:
 def _into_grid(rows: Tensor, index: Tensor, height: int, width: int) -> Tensor:
     grid = rows.new_zeros(height * width, rows.shape[1])
     return grid.index_copy_(0, index, rows).unflatten(0, (height, width))
-
-
-class _RecurrentGradient(torch.autograd.Function):
-    """Gives the recurrent weight its gradient in one product, where autograd would add a matrix per step.
-
-    The weight's product is added to `gates`, so the two have the same gradient. The loop fills `inputs`.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, gates: Tensor, _weight: Tensor, inputs: list[Tensor]) -> Tensor:
-        ctx.inputs = inputs
-        return gates.view_as(gates)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        (gradient,) = gradients
-        return gradient, gradient.T @ torch.cat(ctx.inputs).to(gradient.dtype), None

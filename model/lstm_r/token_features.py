@@ -1,4 +1,4 @@
-"""What `plus` adds to the paper's features, all derived from the stored texts and quads."""
+"""What `plus` adds to the paper's features, all derived from the stored texts, lines and blocks."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,13 +7,12 @@ import numpy as np
 
 from lstmr.pipeline.records import Features
 
-ANGLE = 10  # Its column among the paper's relations.
 OFFSETS = np.array([-2, -1, 1, 2, 3])
 ORDER_RELATIONS = len(OFFSETS) + 4
 ORDER_FEATURES = 5
 SPELLING_FEATURES = 19
-GEOMETRY_RELATIONS = 22
-GEOMETRY_FEATURES = 11
+LAYOUT_RELATIONS = 6
+LAYOUT_FEATURES = 11
 
 
 def order_relations(words: Sequence[str]) -> np.ndarray:
@@ -49,50 +48,38 @@ def spelling_features(features: Features, words: Sequence[str]) -> np.ndarray:
     return np.array(rows, np.float32).reshape(-1, SPELLING_FEATURES)
 
 
-def geometry_features(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Relations (n, n, GEOMETRY_RELATIONS) and token features (n, GEOMETRY_FEATURES); zero without a box.
-
-    Offsets are signed, run along and across i's own direction, and count in heights of i's text, so
-    "the next word" and "the next line" look the same at any size and slant.
-    """
-    quads = features.quads.astype(np.float64)
-    known = np.asarray(np.isfinite(quads).all(axis=(1, 2)))
-    corners = np.nan_to_num(quads[..., 0] + 1j * quads[..., 1])
-    start, end = (corners[:, 0] + corners[:, 3]) / 2, (corners[:, 1] + corners[:, 2]) / 2
-    height = np.maximum((abs(corners[:, 3] - corners[:, 0]) + abs(corners[:, 2] - corners[:, 1])) / 2, 1)
-    direction = np.exp(1j * np.angle(end - start))
-    frame = (direction * height)[:, None]  # Dividing by it turns and scales into i's frame.
-
-    centre = ((start + end) - (start + end)[:, None]) / 2 / frame
-    gap_after, gap_before = ((start - end[:, None]) / frame).real, ((start[:, None] - end) / frame).real
-    gap = np.maximum(np.maximum(gap_after, gap_before), 0)
-    ratio = np.log(height / height[:, None])
-    turn = direction / direction[:, None]
-    pairs = known & known[:, None] & (np.eye(len(known)) == 0)
-
-    alike = np.exp(-4 * ratio**2) * pairs
-    same_line = alike * np.exp(-4 * centre.imag**2)
-    near = alike * np.exp(-gap / 12)
-    neighbours = (
-        same_line * (centre.real > 0) * np.exp(-gap / 2),
-        same_line * (centre.real < 0) * np.exp(-gap / 2),
-        near * np.exp(-2 * (centre.imag - 1.4) ** 2),
-        near * np.exp(-2 * (centre.imag + 1.4) ** 2),
+def layout_relations(features: Features) -> np.ndarray:
+    """(n, n, LAYOUT_RELATIONS): in which line and block j stands, seen from i."""
+    line, block, place = (
+        each - each[:, None] for each in (features.lines, features.blocks, np.arange(len(features.lines)))
     )
-    offsets = (gap_after, ((start - start[:, None]) / frame).real, centre.real, centre.imag)
-    columns = (*(np.arcsinh(each) / 2 for each in offsets), ratio, alike, turn.real, turn.imag, same_line)
-    angle = features.relations[..., ANGLE, None] == np.arange(1, 9)
-    measures = np.stack((*columns, *neighbours, np.ones_like(ratio)), axis=-1)
-    relations = np.concatenate((measures, angle), axis=-1) * pairs[..., None]
-
-    tallest = np.log(height / height.max(initial=1, where=known))
-    image_height = features.size[1] if features.size else height.max(initial=1)
-    sizes = (
-        tallest,
-        tallest > -0.2,
-        np.log(height / image_height) / 3,
-        np.log1p(abs(end - start) / height) / 2,
+    columns = (
+        line == 0,
+        block == 0,
+        line == 1,
+        block == 1,
+        (place == 1) & (line == 0),
+        (place == 1) & (block == 0),
     )
-    around = (each.max(axis=1, initial=0) for each in neighbours)
-    own = np.stack((*sizes, *around, direction.real, direction.imag, known), axis=-1) * known[:, None]
-    return relations.astype(np.float32), own.astype(np.float32)
+    return np.stack(columns, axis=-1, dtype=np.float32)
+
+
+def layout_features(features: Features) -> np.ndarray:
+    """(n, LAYOUT_FEATURES): where a token stands in its line and block, and how prominent those are."""
+    if not len(features.texts):
+        return np.zeros((0, LAYOUT_FEATURES), np.float32)
+    heights = np.nan_to_num(np.linalg.norm(features.quads[:, 3] - features.quads[:, 0], axis=1)) + 1
+    letters, columns = np.array(list(map(len, features.texts))), []
+    for numbers in (features.lines, features.blocks):
+        together = numbers == numbers[:, None]
+        height = together @ (heights * letters) / (together @ letters)
+        starts = np.diff(numbers, prepend=-1) != 0
+        relative = height / height.max()
+        columns += [
+            starts,
+            np.roll(starts, -1),
+            np.log(together.sum(1)) / 2,
+            np.log(relative),
+            relative > 0.95,
+        ]
+    return np.stack([*columns, together @ features.reliable / together.sum(1)], axis=-1, dtype=np.float32)

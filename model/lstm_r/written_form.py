@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
-from lstmr.model.writing import Emitted
+from lstmr.model.sentence import Emitted
 from lstmr.pipeline.features.captions import POSSESSIVE, Span
 from lstmr.pipeline.text import UNSPACED, is_letter, normalise, without_units
 
@@ -25,7 +25,7 @@ OWN_SHARE = 0.8  # A word that is this seldom copied belongs to the sentence, ev
 _SENTENCE_END = re.compile("[.!?。！？؟।]")
 _SPACES = re.compile(r"(?:[^\S\xa0\u202f\u2009\u3000]|[\x00-\x1f\x7f-\x9f\ufeff\ud800-\udfff])+")
 
-Chances = dict[str, float]
+Probabilities = dict[str, float]
 Table = dict[str, dict[str, int]]  # By context, how often each outcome was seen.
 
 
@@ -99,10 +99,10 @@ class WrittenForm:
         for place, word in enumerate(words):
             source = "" if word.token is None else _bare(texts[word.token])
             options, contexts = self._casing(word.text, source, parts, gaps, spelt, place)
-            chances: Chances = {}
+            probabilities: Probabilities = {}
             for context in contexts:
-                chances = _refine(chances, self.cases.get(context))
-            fits = {s: round(sum(p for fit, p in chances.items() if s in fit), 9) for s in options}
+                probabilities = _refine(probabilities, self.cases.get(context))
+            fits = {s: round(sum(p for fit, p in probabilities.items() if s in fit), 9) for s in options}
             spelt.append(options[max(fits, key=fits.__getitem__)])
         return spelt, "".join(chain.from_iterable(zip(gaps, [*spelt, ""], strict=True)))
 
@@ -171,18 +171,20 @@ class WrittenForm:
             plain = "" if at_edge or all("unspaced" in part.kind for part in pair) else " "
             longer: dict[str, tuple[float, list[str]]] = {}
             for opened, (score, gaps) in paths.items():
-                for gap, chance in self._gap_chances(_gap_contexts(parts, place, opened), plain).items():
-                    state, path = _still_open(opened, gap), (score + math.log(chance), [*gaps, gap])
+                for gap, probability in self._gap_probabilities(
+                    _gap_contexts(parts, place, opened), plain
+                ).items():
+                    state, path = _still_open(opened, gap), (score + math.log(probability), [*gaps, gap])
                     longer[state] = max(longer.get(state, path), path)
             paths = longer
         return paths[""][1]
 
-    def _gap_chances(self, contexts: Sequence[str], plain: str) -> Chances:
+    def _gap_probabilities(self, contexts: Sequence[str], plain: str) -> Probabilities:
         edge, roles, kinds, left, right, pair, wide = map(self.gaps.get, contexts)
         general = _refine(_refine(_refine({}, edge), roles), kinds)
         # The words on either side are taken as independent witnesses.
         by_left, by_right = _refine(general, left), _refine(general, right)
-        joint = {gap: by_left[gap] * by_right[gap] / chance for gap, chance in general.items()}
+        joint = {gap: by_left[gap] * by_right[gap] / probability for gap, probability in general.items()}
         total = sum(joint.values())
         return {plain: UNSEEN**2 if general else UNSEEN} | _refine(
             _refine({gap: each / total for gap, each in joint.items()}, pair), wide
@@ -217,15 +219,18 @@ def _tabulate(observations: Iterable[tuple[list[str], str]], general: int) -> Ta
     return {key: counts for key, counts in table.items() if key in kept or sum(counts.values()) > 1}
 
 
-def _refine(chances: Chances, counts: dict[str, int] | None) -> Chances:
-    """The chances in a more specific context, in which these outcomes were counted."""
+def _refine(probabilities: Probabilities, counts: dict[str, int] | None) -> Probabilities:
+    """The probabilities in a more specific context, in which these outcomes were counted."""
     if not counts:
-        return chances
+        return probabilities
     total = sum(counts.values())
-    evidence = sum(n * math.log(n / total / chances.get(each, UNSEEN**2)) for each, n in counts.items())
+    evidence = sum(n * math.log(n / total / probabilities.get(each, UNSEEN**2)) for each, n in counts.items())
     if evidence < EVIDENCE:
-        return chances
-    return {each: (counts.get(each, 0) + chances.get(each, 0)) / (total + 1) for each in chances | counts}
+        return probabilities
+    return {
+        each: (counts.get(each, 0) + probabilities.get(each, 0)) / (total + 1)
+        for each in probabilities | counts
+    }
 
 
 def _still_open(opened: str, gap: str) -> str:

@@ -20,9 +20,9 @@ from lstmr.model.pretrained.network import Network
 from lstmr.model.pretrained.settings import UNTUNED, Settings
 from lstmr.model.pretrained.swapping import Names, swap_name
 from lstmr.model.pretrained.tokenizer import Tokenizer, prompt_words
-from lstmr.model.writing import Sentence
+from lstmr.model.sentence import Sentence
 from lstmr.pipeline.engines.precision import Hardware, autocast, fastest
-from lstmr.pipeline.engines.smolvlm.files import ModelFiles
+from lstmr.pipeline.engines.vlm.files import ModelFiles
 from lstmr.pipeline.features.codec import unpack_words
 from lstmr.pipeline.files import write_json
 from lstmr.pipeline.prepared.variant import Variant

@@ -1,45 +1,69 @@
 """The model's language half. Its vision half has already run, as a stage."""
 
-from typing import Any
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from lstmr.model.pretrained.batching import VISUAL, Batch
-from lstmr.pipeline.engines.smolvlm.files import ModelFiles
-from lstmr.pipeline.engines.smolvlm.network import load_model
+from lstmr.pipeline.engines.vlm.files import ModelFiles
+from lstmr.pipeline.engines.vlm.network import load_model, release
+from lstmr.pipeline.files import publish
 
-PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+IGNORED = -100
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Tensor]
+    visual: Tensor  # (rows, visual tokens, width)
+    targets: Tensor  # (rows, k): the piece that follows each of the last k places, or IGNORED
 
 
 class Network(nn.Module):
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, files: ModelFiles, dtype: torch.dtype) -> None:
         super().__init__()
-        model = load_model(files).requires_grad_(False)
-        stored, self.decoder = model.dtype, model.model.text_model.float()
-        self.decoder.get_input_embeddings().to(stored)  # They are only looked up, so this loses nothing.
-        self.head = model.lm_head.float()
+        self._name = files.name
+        self.model = load_model(files).requires_grad_(False)
+        release(self.model.get_encoder(modality="image"))
+        self.model.to(dtype)
 
     def add_adapter(self, rank: int, layers: int) -> None:
-        """LoRA on the last layers. Those below them then need no backward pass."""
+        """LoRA on the linear layers of the last blocks. Those below them then need no backward pass."""
         import peft  # Slow to import, and not needed without training.
 
-        tuned = range(self.decoder.config.num_hidden_layers)[-layers:]
-        modules = rf"layers\.({'|'.join(map(str, tuned))})\.\w+\.({'|'.join(PROJECTIONS)})"
-        config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=modules)
-        peft.inject_adapter_in_model(config, self.decoder)
+        own, numbers = set(self.model.get_decoder().modules()), {}
+        for name, module in self.model.named_modules():
+            if isinstance(module, nn.Linear) and module in own and (block := re.search(r"\.(\d+)\.", name)):
+                numbers[name] = int(block[1])
+        tuned = [name for name, number in numbers.items() if number > max(numbers.values()) - layers]
+        targets = "|".join(map(re.escape, tuned))
+        self.model = peft.get_peft_model(
+            self.model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets)
+        )
+        name, _, revision = self._name.partition("@")
+        config = self.model.peft_config["default"]
+        config.base_model_name_or_path = Path(name).name if Path(name).is_absolute() else name
+        config.revision = revision or None
 
-    def embed(self, pieces: Tensor, visual: Tensor | None = None) -> Tensor:
-        embedded = self.decoder.get_input_embeddings()(pieces.clamp(min=0)).float()
-        if visual is not None:
-            embedded[pieces == VISUAL] = visual.to(embedded.dtype)
-        return embedded
+    def save_adapter(self, folder: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            self.model.save_pretrained(scratch, save_embedding_layers=False)
+            for name in ADAPTER_FILES:
+                publish(Path(scratch, name), folder / name)
 
-    def states(self, embedded: Tensor, mask: Tensor, positions: Tensor, cache: Any = None) -> Tensor:
-        # By position, since the cache's keyword differs between releases of transformers.
-        output = self.decoder(None, mask, positions, cache, embedded, use_cache=cache is not None)
-        return output.last_hidden_state
+    def embed(self, pieces: Tensor, visual: Tensor) -> Tensor:
+        embedded = self.model.get_input_embeddings()(pieces)
+        places = (pieces == self.model.config.image_token_id)[..., None]
+        return embedded.masked_scatter(places, visual.to(embedded.dtype))
 
     def forward(self, batch: Batch) -> Tensor:
-        """Logits for the targets alone."""
-        states = self.states(self.embed(batch.pieces, batch.visual), batch.mask, batch.positions)
-        return self.head(states[batch.sources[:, 0], batch.sources[:, 1]])
+        """The logits of the places that `targets` covers."""
+        embedded = self.embed(batch.inputs["input_ids"], batch.visual)
+        kept = batch.targets.shape[1]
+        return self.model(**batch.inputs, inputs_embeds=embedded, logits_to_keep=kept, use_cache=False).logits
+
+    def generate(self, inputs: dict[str, Tensor], visual: Tensor, **options: Any) -> Tensor:
+        return self.model.generate(**inputs, inputs_embeds=self.embed(inputs["input_ids"], visual), **options)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from lstmr.model.pretrained.guide import ANNOUNCES
 from lstmr.model.pretrained.legible import Legible, follows, height, resembles, unsaid_in
-from lstmr.model.writing import DANGLING, SENTENCE_MARKS, Emitted, Sentence
+from lstmr.model.sentence import DANGLING, SENTENCE_MARKS, Emitted, Sentence
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.records import Word
 from lstmr.pipeline.text import normalise

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from lstmr.manifests.settings import Share, TrainingSettings
-from lstmr.pipeline.engines.smolvlm.encoder import EncoderPrecision, fastest_precision
-from lstmr.pipeline.engines.smolvlm.files import DEFAULT_MODEL
+from lstmr.pipeline.engines.vlm.encoder import EncoderPrecision, fastest_precision
+from lstmr.pipeline.engines.vlm.files import DEFAULT_MODEL
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Bonus = Annotated[float, Field(ge=0, allow_inf_nan=False)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lstmr.model.pretrained.legible import resembles
 from lstmr.model.pretrained.tokenizer import Tokenizer
-from lstmr.model.writing import BOUND_SHARE, NAME_SHARE
+from lstmr.model.sentence import BOUND_SHARE, NAME_SHARE
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.text import normalise
 

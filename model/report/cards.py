@@ -20,7 +20,7 @@ from lstmr.model.report.scene_text import (
     mentions,
     uncopied,
 )
-from lstmr.model.writing import Sentence
+from lstmr.model.sentence import Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item, Point, Size, Word
 

@@ -9,7 +9,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.metrics.scoring import score
 from lstmr.model.report.figures import MOST_COUNTED, sample
-from lstmr.model.writing import Sentence
+from lstmr.model.sentence import Sentence
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from lstmr.model.writing import DANGLING, Emitted
+from lstmr.model.sentence import DANGLING, Emitted
 from lstmr.pipeline.features.captions import PAPER_RULES, POSSESSIVE, caption_spans
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.records import Item

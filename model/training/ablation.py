@@ -20,9 +20,9 @@ from lstmr.model.metrics.treebank import tokenise
 from lstmr.model.predicting import items_of, predict
 from lstmr.model.run import CHECKPOINT, DESCRIPTION, FORMAT, Run, read_description
 from lstmr.model.training.folder import run_folder
-from lstmr.model.training.splits import divide
 from lstmr.model.training.train import provenance, train
 from lstmr.pipeline.files import hash_value, write_json
+from lstmr.pipeline.prepared.splits import divide
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.work import read_manifest
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Adam
-from torch.optim.swa_utils import AveragedModel
 
 from lstmr.model.run import Run, read_tensors, write_tensors
+from lstmr.model.training.averaging import MovingAverage
 
 ADAM_STATE = {"means": "exp_avg", "squares": "exp_avg_sq", "steps": "step"}
 
@@ -28,7 +28,7 @@ def trainable(network: nn.Module) -> dict[str, Tensor]:
 
 
 def save(
-    path: Path, network: nn.Module, adam: Adam, average: AveragedModel | None, progress: Progress
+    path: Path, network: nn.Module, adam: Adam, average: MovingAverage | None, progress: Progress
 ) -> None:
     tensors = _weights(network, average)
     for name, weight in trainable(network).items():
@@ -37,7 +37,7 @@ def save(
     write_tensors(path, tensors, asdict(progress))
 
 
-def restore(path: Path, run: Run, adam: Adam, average: AveragedModel | None) -> Progress:
+def restore(path: Path, run: Run, adam: Adam, average: MovingAverage | None) -> Progress:
     network, (stored, progress), tensors = run.network, read_tensors(path), {}
     for kind in ("weights", "averages", *ADAM_STATE):
         own = {
@@ -45,7 +45,7 @@ def restore(path: Path, run: Run, adam: Adam, average: AveragedModel | None) -> 
             for name, each in stored.items()
             if name.startswith(f"{kind}/")
         }
-        own = run.family.migrate_weights(own) if own else own
+        own = run.migrated(own) if own and kind != "steps" else own
         tensors |= {f"{kind}/{name}": each for name, each in own.items()}
     for name, weight in _weights(network, average).items():
         weight.copy_(tensors[name])
@@ -56,14 +56,15 @@ def restore(path: Path, run: Run, adam: Adam, average: AveragedModel | None) -> 
     }
     adam.load_state_dict(adam.state_dict() | {"state": state})
     if average:
-        average.n_averaged.fill_(max((int(each["step"]) for each in state.values()), default=0))
+        average.model.n_averaged.fill_(max((int(each["step"]) for each in state.values()), default=0))
     return Progress(**progress)
 
 
-def _weights(network: nn.Module, average: AveragedModel | None) -> dict[str, Tensor]:
-    networks = {"weights": network} | ({"averages": average.module} if average else {})
+def _weights(network: nn.Module, average: MovingAverage | None) -> dict[str, Tensor]:
+    weights = trainable(network)
+    kinds = {"weights": list(weights.values())} | ({"averages": average.averages} if average else {})
     return {
-        f"{kind}/{name}": weight.detach()
-        for kind, each in networks.items()
-        for name, weight in trainable(each).items()
+        f"{kind}/{name}": each.detach()
+        for kind, own in kinds.items()
+        for name, each in zip(weights, own, strict=True)
     }

@@ -1,20 +1,22 @@
 """What a run is to be: a new one, one that starts from another's weights, or one that goes on."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from lstmr.manifests.errors import InputError
-from lstmr.manifests.settings import default_preset, parse_overrides
-from lstmr.model.family import Family, family_of, find_family, load_settings
+from lstmr.manifests.errors import InputError, counted
+from lstmr.manifests.settings import FEW_IMAGES, SMALL_DATA_SET, parse_overrides
+from lstmr.model.family import DEFAULT_FAMILY, Family, family_of, find_family, load_settings
 from lstmr.model.run import Run, is_pretrained, learnt_state, read_log, stored_settings
-from lstmr.model.training.splits import divide
+from lstmr.pipeline.prepared.splits import divide
 from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import Layout
+from lstmr.pipeline.records import Item, Layout
 
+log = logging.getLogger(__name__)
 Description = dict[str, Any]  # A run.json, or its first keys.
 START_AGAIN = "choose another --run, or start again with --overwrite"
 
@@ -43,7 +45,10 @@ class Request:
     source: Path | None  # --from
 
     def new(self, data: Variant) -> tuple[Description, Any]:
-        preset = self.preset or default_preset(len(divide(data.items, 0)[0]))
+        preset = self.preset
+        if not preset:
+            preset, reason = default_preset(divide(data.items, 0)[0], parse_overrides(self.overrides))
+            log.info(f"The preset is {preset}, since {reason}. --preset chooses another.")
         return self._choices(family_of(preset), preset, data), load_settings(preset, self.overrides)
 
     def derived(self, data: Variant, folder: Path) -> tuple[Description, Any, Parent]:
@@ -64,7 +69,7 @@ class Request:
                     f"{key}={value}. Leave that --set out, or train without --from."
                 )
         choices = self._choices(run.description["family"], preset, data) | {
-            "from": str(self.source.resolve())
+            "from": self.source.resolve().name
         }
         return choices, settings, parent
 
@@ -75,7 +80,8 @@ class Request:
         if self.preset in (None, earlier["preset"]):
             settings = parse(stored.model_dump() | parse_overrides(self.overrides), "--set")
         before = earlier | stored.model_dump()
-        source = str(self.source.resolve()) if self.source else None
+        before["from"] = Path(before.get("from", "")).name or None  # Release 0.1 stored the whole path.
+        source = self.source.resolve().name if self.source else None
         asked = {"variant": data.name, "preset": self.preset, "seed": self.seed, "from": source}
         asked |= settings.model_dump(exclude={"epochs"})
         for key, value in asked.items():
@@ -97,6 +103,21 @@ class Request:
 
     def _choices(self, family: str, preset: str, data: Variant) -> Description:
         return {"family": family, "variant": data.name, "preset": preset, "seed": self.seed or 0}
+
+
+def default_preset(training: Sequence[Item], overrides: Collection[str] = ()) -> tuple[str, str]:
+    """With the reason for it."""
+    images = counted(len(training), "training image")
+    if len(training) >= SMALL_DATA_SET:
+        return "plus", f"{images} are enough for the large network"
+    if len(training) >= FEW_IMAGES:
+        return "plus-small", f"{images} are enough to learn the language, and fewer than {SMALL_DATA_SET:,}"
+    if not any(item.path for item in training):
+        return "plus-small", "the pretrained model needs pixels, and these data have none"
+    of_lstm_r = find_family(DEFAULT_FAMILY).Settings.model_fields.keys() & overrides
+    if of_lstm_r and (own := sorted(of_lstm_r - find_family("pretrained").Settings.model_fields.keys())):
+        return "plus-small", f"{own[0]} is a setting of LSTM-R"
+    return "pretrained", f"{images} cannot teach LSTM-R the language, which takes about {FEW_IMAGES:,}"
 
 
 def _keeps_shapes(parent: Parent, key: str, value: object) -> bool:

@@ -8,7 +8,7 @@ from torch.utils.data import Dataset
 
 from lstmr.manifests.errors import InputError
 from lstmr.model.family import Family
-from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.prepared.run_inputs import RunInputs
 from lstmr.pipeline.records import Item
 
 CACHE_BYTES = 256 << 20  # In each process that reads.
@@ -27,10 +27,10 @@ class Step(NamedTuple):
 class TrainingSet(Dataset[Any]):
     """Indexed by Step, it gives whole batches."""
 
-    def __init__(self, family: Family, variant: Variant, items: Sequence[Item]) -> None:
-        self.family, self.settings, self.variant, self.items = family, family.settings, variant, items
+    def __init__(self, family: Family, inputs: RunInputs, items: Sequence[Item]) -> None:
+        self.family, self.settings, self.inputs, self.items = family, family.settings, inputs, items
         size = 1 if self.settings.independent_captions else self.settings.batch_size
-        counts = (family.count_captions(variant, item) for item in items)
+        counts = (family.count_captions(inputs, item) for item in items)
         self.groups = [
             (image, range(first, min(first + size, count)))
             for image, count in enumerate(counts)
@@ -66,7 +66,7 @@ class TrainingSet(Dataset[Any]):
     def _example(self, image: int) -> Any:
         if image in self._cache:
             return self._cache[image]
-        example = self.family.example(self.variant, self.items[image])
+        example = self.family.example(self.inputs, self.items[image])
         # Every image is read once per epoch, so keeping the first ones serves as well as any eviction.
         if self._cached_bytes < CACHE_BYTES:
             self._cache[image] = example

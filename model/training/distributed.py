@@ -16,7 +16,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 from torch.futures import Future
 
 from lstmr.manifests.errors import LstmrError
-from lstmr.pipeline.engines.devices import resolve_device
+from lstmr.pipeline.engines.devices import resolve_torch_device
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 30  # Of waiting for the other processes, before that is mentioned.
@@ -98,13 +98,15 @@ def _mention_waits(group: ProcessGroup, ended: threading.Event) -> None:
 
 @contextmanager
 def join_processes(device: str) -> Iterator[ProcessGroup]:
-    place = torch.device(resolve_device(device))
+    place = torch.device(resolve_torch_device(device))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "LOCAL_RANK" not in os.environ:
         yield ProcessGroup(place)
         return
     if place.type == "cuda":
         place = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(place)
+        # Otherwise a wait returns at once, and on a time-out NCCL's watchdog ends the process without a word of ours.
+        os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")
     distributed.init_process_group("nccl" if place.type == "cuda" else "gloo", timeout=PATIENCE)
     group, ended = (
         ProcessGroup(place, distributed.get_rank(), distributed.get_world_size()),

@@ -1,6 +1,5 @@
 """Claiming a run's folder, and filling it so that a kill at any moment leaves it usable."""
 
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,12 @@ from filelock import FileLock, Timeout
 
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import check_name
-from lstmr.model.run import CHECKPOINT, DESCRIPTION, LOG, WEIGHTS, read_description
+from lstmr.model.family import FAMILIES, find_family
+from lstmr.model.run import CARD, CHECKPOINT, DESCRIPTION, LOG, START, WEIGHTS, read_description
 from lstmr.pipeline.files import TEMPORARY, write_json
+from lstmr.pipeline.store.recipe import LOCAL_MODEL, RECIPE
+
+TENSORBOARD, SCORES = "tensorboard", "scores-{}.json"
 
 
 def run_folder(work: Path | str, name: str) -> Path:
@@ -41,10 +44,23 @@ def claim(folder: Path, stack: ExitStack, resume: bool, overwrite: bool) -> dict
 
 
 def clear(folder: Path, overwrite: bool) -> None:
+    """Remove what lstmr wrote there, and nothing of the user's. The description goes last."""
     if overwrite and folder.exists():
-        for name in (CHECKPOINT, LOG, WEIGHTS, DESCRIPTION):
-            (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(folder)
+        own = [name for family in FAMILIES for name in find_family(family).run_files]
+        patterns = [
+            CHECKPOINT,
+            LOG,
+            WEIGHTS,
+            START,
+            CARD,
+            RECIPE,
+            LOCAL_MODEL,
+            *own,
+            SCORES.format("[0-9a-f]" * 8),
+        ]
+        for pattern in (*patterns, f"{TENSORBOARD}/events.out.tfevents.*", DESCRIPTION):
+            for path in folder.glob(pattern):
+                path.unlink()
     folder.mkdir(exist_ok=True)
 
 

@@ -5,12 +5,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader
 
 from lstmr.manifests.errors import InputError, LstmrError, counted
@@ -29,6 +29,7 @@ from lstmr.model.run import (
     write_tensors,
 )
 from lstmr.model.training import checkpoint
+from lstmr.model.training.averaging import MovingAverage
 from lstmr.model.training.checkpoint import Entry, Progress
 from lstmr.model.training.data import Step, TrainingSet
 from lstmr.model.training.distributed import ProcessGroup
@@ -48,7 +49,7 @@ class Trainer:
         self.model = group.wrap(run.network)
         self.weights = list(checkpoint.trainable(run.network).values())
         self.adam = torch.optim.Adam(self.weights, self.settings.learning_rate, fused=True)
-        self.average = moving_average(run.network, self.settings.average) if self.settings.average else None
+        self.average = MovingAverage(self.weights, self.settings.average) if self.settings.average else None
         self.progress = Progress()
         self.kept_captions: list[str] = []  # For the validation images, from the weights that are kept.
         self.steps: list[Step] = []  # The loader's sampler: what is left of the epoch.
@@ -64,18 +65,20 @@ class Trainer:
 
     def fit(self, after_epoch: Callable[[Entry], None]) -> Entry:
         """Train to the last epoch, and return the entry of the one whose weights are kept."""
-        network = self.average.module if self.average else self.run.network
         while len(self.progress.log) < self.settings.epochs:
             entry = self.train_epoch(len(self.progress.log))
             started = time.perf_counter()
-            captions = self.caption_validation(network)
-            entry["CIDEr-D"] = self.cider.mean(captions) if captions else None
-            entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 2)
-            self.progress = Progress([*self.progress.log, entry])
-            if self.group.is_main and self.kept() is entry:
-                write_tensors(self.folder / WEIGHTS, learnt_state(network), {"epoch": entry["epoch"]})
-                self.run.family.export(network, self.folder)
-                self.kept_captions = list(captions.values())
+            with self.average.applied() if self.average else nullcontext():
+                captions = self.caption_validation()
+                entry["CIDEr-D"] = self.cider.mean(captions) if captions else None
+                entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 2)
+                self.progress = Progress([*self.progress.log, entry])
+                if self.group.is_main and self.kept() is entry:
+                    write_tensors(
+                        self.folder / WEIGHTS, learnt_state(self.run.network), {"epoch": entry["epoch"]}
+                    )
+                    self.run.family.export(self.run.network, self.folder)
+                    self.kept_captions = list(captions.values())
             self.save()
             after_epoch(entry)
         return self.kept()
@@ -96,7 +99,7 @@ class Trainer:
         if group.is_main:
             batches = shown(batches, f"Epoch {epoch + 1}", len(steps) - progress.step)
 
-        total = torch.tensor(progress.loss, dtype=torch.float64, device=self.run.device)
+        total = torch.tensor(progress.loss, device=self.run.device)
         saved = time.perf_counter()
         started = saved - progress.seconds
         for step, batch in batches:
@@ -135,13 +138,12 @@ class Trainer:
         self.adam.step()
         self.adam.zero_grad()
         if self.average:
-            self.average.update_parameters(self.run.network)
+            self.average.update()
         return self.group.sum(loss.detach())
 
-    def caption_validation(self, network: nn.Module) -> dict[str, str]:
+    def caption_validation(self) -> dict[str, str]:
         items = self.validation[self.group.rank :: self.group.world_size]
-        samples = (self.data.variant.sample(item, self.run.stages) for item in items)
-        sentences = self.run.caption(samples, greedy=True, network=network)
+        sentences = self.run.caption(map(self.data.inputs.sample, items), greedy=True)
         own = {str(item.id): sentence.plain for item, sentence in zip(items, sentences, strict=True)}
         return {key: text for part in self.group.gather(own) for key, text in part.items()}
 
@@ -173,9 +175,9 @@ class Trainer:
                 "with a new optimiser."
             )
             with intact(self.folder):
-                network.load_state_dict(network.state_dict() | self.run.family.migrate_weights(weights))
+                network.load_state_dict(network.state_dict() | self.run.migrated(weights))
             if self.average:
-                self.average.module.load_state_dict(network.state_dict())
+                self.average = MovingAverage(self.weights, self.settings.average)
             self.progress = Progress(entries)
         elif (self.folder / WEIGHTS).exists() and read_description(self.folder)["result"]:
             raise InputError(
@@ -187,14 +189,3 @@ class Trainer:
         log.info("Resuming after %s and %s.", *done)
         self.group.gather(None)  # Every process has read the checkpoint before the main one replaces it.
         self.save()  # A kill may have come between the checkpoint and the log.
-
-
-def moving_average(network: nn.Module, decay: float) -> AveragedModel:
-    """Early on it forgets faster, so that a short run is not held back by its random start."""
-
-    def update(averages: Sequence[Tensor], weights: Sequence[Tensor], count: Tensor | int) -> None:
-        pull = max(9 / (10 + int(count)), 1 - decay)
-        for average, weight in zip(averages, weights, strict=True):
-            average.lerp_(weight, pull)
-
-    return AveragedModel(network, multi_avg_fn=update)

@@ -1,10 +1,12 @@
 """Starting, resuming and finishing a run. The loop itself is in loop.py."""
 
+import ast
 import importlib.util
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,23 @@ from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.model import run as runs
 from lstmr.model.family import find_family
-from lstmr.model.training import advice
+from lstmr.model.inputs import open_inputs
+from lstmr.model.training import degenerate
+from lstmr.model.training.card import write_card
 from lstmr.model.training.checkpoint import Entry
 from lstmr.model.training.choices import START_AGAIN, Parent, Request
 from lstmr.model.training.data import TrainingSet
 from lstmr.model.training.distributed import ProcessGroup, join_processes
-from lstmr.model.training.folder import claim, clear, describe, run_folder
+from lstmr.model.training.folder import TENSORBOARD, claim, clear, describe, run_folder
 from lstmr.model.training.loop import Trainer
-from lstmr.model.training.splits import divide
-from lstmr.pipeline.files import hash_file, hash_value
-from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.execution.preparation import Cluster
+from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.prepared.run_inputs import RunInputs
+from lstmr.pipeline.prepared.splits import divide
+from lstmr.pipeline.prepared.variant import Variant, mention_failures
 from lstmr.pipeline.records import Layout
-from lstmr.pipeline.stages.base import Wanted
-from lstmr.version import __version__
+from lstmr.pipeline.store.recipe import Recipe
+from lstmr.version import __version__, source_files
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +53,8 @@ def train(
     tensorboard: bool = False,
     loader_workers: int | None = None,
     device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Train WORK/runs/RUN, and return the JSON of `lstmr train`. On resuming, None keeps a choice."""
     folder = run_folder(work, run)
@@ -75,38 +83,36 @@ def train(
             description, settings = request.new(data)
 
         kind, settings = find_family(description["family"]), settings.for_device(group.device.type)
-        stages = kind.stages(settings)
-        if parent:
-            data.fit_to(parent.folder, stages)
-            data.layout = parent.layout
-        data.require(stages, group.device.type)
-        data.mention_failures()
-        training, validation, set_aside = divide(data.items, settings.held_out)
-        origin = provenance(data, stages)
+        cluster = Cluster(group.device.type, workers, scheduler)
+        inputs = open_inputs(data, kind.stages(settings), cluster, parent.folder if parent else None)
+        inputs.layout = parent.layout if parent else inputs.layout
+        mention_failures(inputs.failed)
+        training, validation, set_aside = divide(inputs.items, settings.held_out)
+        origin = provenance(inputs)
         if earlier:
-            _check_same_data(folder, earlier, data, stages, origin)
+            _check_same_data(folder, earlier, inputs, origin)
         else:
             description = {
                 "format": runs.FORMAT,
                 **description,
                 "settings": settings.model_dump(),
-                "layout": asdict(data.layout),
+                "layout": asdict(inputs.layout),
                 **origin,
                 "held_out": [str(item.id) for item in validation] if set_aside else [],
                 "result": None,
             }
-        family = (parent.family.extended if parent else kind.create)(settings, data, training)
+        family = (parent.family.extended if parent else kind.create)(settings, inputs, training)
         torch.default_generator.manual_seed(description["seed"])
         model = runs.Run(folder, description, family, group.device)
         if parent:
             family.inherit(model.network, parent.family, parent.weights)
         else:
-            family.initialise(model.network, data, training)
-        workers = _default_workers(group) if loader_workers is None else loader_workers
-        trainer = Trainer(model, TrainingSet(family, data, training), validation, group, workers)
+            family.initialise(model.network, inputs, training)
+        readers = _default_workers(group) if loader_workers is None else loader_workers
+        trainer = Trainer(model, TrainingSet(family, inputs, training), validation, group, readers)
         _announce(trainer, set_aside)
         if group.is_main:
-            advice.check_data(training, validation, from_scratch=not (parent or kind.pretrained))
+            degenerate.check_references(validation)
         if earlier:
             trainer.restore()
             group.on_main(lambda: describe(folder, description))
@@ -117,11 +123,12 @@ def train(
         if tensorboard and group.is_main:
             from torch.utils.tensorboard import SummaryWriter
 
-            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard")))
+            board = stack.enter_context(SummaryWriter(str(folder / TENSORBOARD)))
         kept = trainer.fit(lambda entry: _report(entry, settings.epochs, board))
-        advice.check_captions(kind, trainer.kept_captions, validation)
+        degenerate.check_captions(kind, trainer.kept_captions, validation)
         seconds = round(sum(entry["seconds"] for entry in trainer.progress.log), 2)
         description["result"] = {"epoch": kept["epoch"], "CIDEr-D": kept["CIDEr-D"], "seconds": seconds}
+        group.on_main(lambda: write_card(folder, description, training, validation))
         group.on_main(lambda: _finish(folder, description))
         return _summary(folder, description)
 
@@ -137,12 +144,17 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def provenance(data: Variant, stages: Wanted) -> dict[str, str]:
-    """What a run is made from. A checkout changes between version numbers, so the code is hashed too."""
-    package = Path(runs.__file__).parents[1]
-    sources = sorted(path for part in ("model", "pipeline") for path in (package / part).rglob("*.py"))
-    version = f"{__version__}+{hash_value(list(map(hash_file, sources)))[:8]}"
-    return {"digest": data.digest, "fingerprint": data.fingerprint(stages), "lstmr": version}
+def provenance(inputs: RunInputs) -> dict[str, str]:
+    """What a run is made from."""
+    return {"digest": inputs.variant.digest, "fingerprint": inputs.fingerprint(), "lstmr": _code_version()}
+
+
+@cache
+def _code_version() -> str:
+    """A checkout changes between version numbers, so the code is hashed too, without its comments."""
+    return (
+        f"{__version__}+{hash_value([ast.dump(ast.parse(path.read_bytes())) for path in source_files()])[:8]}"
+    )
 
 
 def _default_workers(group: ProcessGroup) -> int:
@@ -151,13 +163,13 @@ def _default_workers(group: ProcessGroup) -> int:
 
 
 def _check_same_data(
-    folder: Path, earlier: dict[str, Any], data: Variant, stages: Wanted, origin: dict[str, str]
+    folder: Path, earlier: dict[str, Any], inputs: RunInputs, origin: dict[str, str]
 ) -> None:
     changed = any(earlier.get(key, origin[key]) != origin[key] for key in ("digest", "fingerprint"))
-    reason = data.change_since(folder, stages)
+    reason = Recipe.load(folder).changes(inputs.recipe())
     if changed or reason:
         raise InputError(
-            f'The data of variant "{data.name}" has changed since this run started'
+            f'The data of variant "{inputs.variant.name}" has changed since this run started'
             f"{f' ({reason})' if reason else ''}, so it cannot be resumed. Start another run from its "
             f"weights with --from, {START_AGAIN}."
         )
@@ -178,7 +190,7 @@ def _create(trainer: Trainer, overwrite: bool) -> None:
     """An old run goes only now, when the new one is known to be usable. The description makes it a run."""
     run, folder = trainer.run, trainer.folder
     clear(folder, overwrite)
-    trainer.data.variant.save_recipe(folder, run.stages)
+    trainer.data.inputs.save_recipe(folder)
     run.family.save(folder)
     if "from" in run.description:  # It must be able to resume without its parent.
         runs.write_tensors(folder / runs.START, runs.learnt_state(run.network))
@@ -190,7 +202,8 @@ def _own_start(folder: Path, description: dict[str, Any], settings: Any) -> Pare
     with runs.intact(folder):
         family = find_family(description["family"]).load(settings, layout, folder)
     start = folder / runs.START if (folder / runs.START).exists() else folder / runs.WEIGHTS
-    return Parent(folder, family, layout, family.migrate_weights(runs.read_tensors(start)[0]))
+    own = runs.Run(folder, description, family, torch.device("cpu"))
+    return Parent(folder, family, layout, own.migrated(runs.read_tensors(start)[0]))
 
 
 def _finish(folder: Path, description: dict[str, Any]) -> None:

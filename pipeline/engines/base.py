@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from PIL.Image import Image
+from pydantic import Field
 
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
@@ -56,10 +57,18 @@ class Engine(ABC):
         """Load the model, once per process. `device` is "cpu" or "cuda"."""
 
 
+class OcrOptions(Strict):
+    min_confidence: float = Field(0.5, ge=0, le=1)  # Applied to the stored words, so it is in no recipe.
+
+
 class OcrEngine(Engine):
     @abstractmethod
-    def read(self, image: Image) -> list[Word]:
-        """The words of an upright RGB image, in the engine's reading order."""
+    def read(self, image: Image) -> list[Word] | list[list[Word]]:
+        """All words of an upright RGB image: as a list of lines, if the engine finds lines."""
+
+    @property
+    def min_confidence(self) -> float:
+        return self.options.min_confidence if isinstance(self.options, OcrOptions) else 0.0
 
     def alphabet(self) -> set[str] | None:
         """The characters that it can write, found without `load`; None if that is unknown."""

@@ -3,13 +3,16 @@
 import logging
 import tempfile
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, counted
-from lstmr.pipeline.files import publish
+from lstmr.pipeline.engines.support import cache_folder
+from lstmr.pipeline.files import hash_file, publish, replacing
 
 log = logging.getLogger(__name__)
+CHECKSUM = ".sha256"
 
 
 def load_whole(architecture: Any, folder: Path, noun: str, **options: Any) -> Any:
@@ -30,17 +33,17 @@ def load_whole(architecture: Any, folder: Path, noun: str, **options: Any) -> An
 
 
 def convert_once(target: Path, title: str, convert: Callable[[Path], Any]) -> None:
-    """Write OpenVINO's two files. `target`, the .xml, appears last, so its presence means both are whole.
+    """Write OpenVINO's two files, unless they are there and intact. `target` is the .xml.
 
     `convert` gives the model, and gets a folder for files that must last until that is saved.
     """
-    if target.exists():
+    if _is_intact(target):
         return
     import openvino
     from filelock import FileLock
 
     with FileLock(target.with_suffix(".lock")):
-        if target.exists():
+        if _is_intact(target):
             return
         log.info("Converting %s for the CPU, once, into %s", title, target.parent)
         with tempfile.TemporaryDirectory(dir=target.parent) as name:
@@ -48,3 +51,25 @@ def convert_once(target: Path, title: str, convert: Callable[[Path], Any]) -> No
             openvino.save_model(convert(Path(name)), written, compress_to_fp16=False)
             publish(written.with_suffix(".bin"), target.with_suffix(".bin"))
             publish(written, target)
+        with replacing(target.with_suffix(CHECKSUM)) as temporary:
+            temporary.write_bytes(_checksum(target))
+
+
+def remove_damaged_conversions() -> list[Path]:
+    """Returns what it has removed from the cache. Each is converted again when it is next needed."""
+    targets = (path.with_suffix(".xml") for path in cache_folder().glob(f"*{CHECKSUM}"))
+    damaged = [target for target in targets if not _is_intact(target)]
+    for target, suffix in product(damaged, (CHECKSUM, ".xml", ".bin")):
+        target.with_suffix(suffix).unlink(missing_ok=True)
+    return damaged
+
+
+def _checksum(target: Path) -> bytes:
+    return f"{hash_file(target)} {hash_file(target.with_suffix('.bin'))}".encode()
+
+
+def _is_intact(target: Path) -> bool:
+    try:
+        return target.with_suffix(CHECKSUM).read_bytes() == _checksum(target)
+    except FileNotFoundError:
+        return False

@@ -90,15 +90,20 @@ class Detr(ObjectEngine):
         return [results[index] for index in range(len(images))]
 
     def _describe(
-        self, size: Size, ocr_boxes: np.ndarray, chances: np.ndarray, centred: np.ndarray, grid: np.ndarray
+        self,
+        size: Size,
+        ocr_boxes: np.ndarray,
+        probabilities: np.ndarray,
+        centred: np.ndarray,
+        grid: np.ndarray,
     ) -> tuple[Regions, np.ndarray]:
-        chances = chances[:, :-1]  # The last class is "no object".
-        order = np.argsort(-chances.max(axis=1), kind="stable")
-        chances, centres, sides = chances[order], centred[order, :2], centred[order, 2:]
+        probabilities = probabilities[:, :-1]  # The last class is "no object".
+        order = np.argsort(-probabilities.max(axis=1), kind="stable")
+        probabilities, centres, sides = probabilities[order], centred[order, :2], centred[order, 2:]
         corners = np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1)
         frame = np.array(size * 2, np.float32)
-        labels = [self._labels[str(index)] for index in chances.argmax(axis=1)]
-        regions = Regions(pool(grid, corners), labels, chances.max(axis=1), corners * frame)
+        labels = [self._labels[str(index)] for index in probabilities.argmax(axis=1)]
+        regions = Regions(pool(grid, corners), labels, probabilities.max(axis=1), corners * frame)
         return regions, pool(grid, (ocr_boxes / frame).clip(0, 1))
 
     @cached_property

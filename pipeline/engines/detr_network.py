@@ -24,7 +24,7 @@ STRIDE = 32  # The backbone's. `support.fit` makes a picture's sides multiples o
 
 
 class Network(nn.Module):
-    """Bytes (batch, height, width, 3) to class chances, boxes, and the backbone's last map."""
+    """Bytes (batch, height, width, 3) to class probabilities, boxes, and the backbone's last map."""
 
     mean: Tensor
     deviation: Tensor

@@ -14,8 +14,7 @@ from pydantic import Field
 from ruamel.yaml import YAML, YAMLError
 
 from lstmr.manifests.errors import InputError, check_format
-from lstmr.manifests.validation import Strict
-from lstmr.pipeline.engines.base import OcrEngine
+from lstmr.pipeline.engines.base import OcrEngine, OcrOptions
 from lstmr.pipeline.engines.support import (
     along_text,
     as_quad,
@@ -42,9 +41,8 @@ class Model(NamedTuple):
 class PaddleOcr(OcrEngine):
     """PaddleOCR, which downloads its models on first use. `paddleocr:DIR` takes your own."""
 
-    class Options(Strict):
+    class Options(OcrOptions):
         language: str | None = Field(None, pattern=r"^\w+$")  # PaddleOCR's `lang`, such as fr or korean.
-        min_confidence: float = Field(0.5, ge=0, le=1)
 
     uses_gpu = False
 
@@ -56,7 +54,7 @@ class PaddleOcr(OcrEngine):
             role: [model.name, *(hash_file(model.folder / file) for file in FILES)]
             for role, model in self._models.items()
         }
-        return {"version": 1, "weights": weights, "min_confidence": self.options.min_confidence}
+        return {"version": 2, "weights": weights}
 
     def alphabet(self) -> set[str] | None:
         settings = YAML(typ="base", pure=True).load(self._models["rec"].folder / SETTINGS)
@@ -78,7 +76,7 @@ class PaddleOcr(OcrEngine):
                 text_recognition_model_name=recogniser.name,
                 text_recognition_model_dir=str(recogniser.folder),
                 text_recognition_batch_size=1,  # A batch is padded to its longest line.
-                text_rec_score_thresh=self.options.min_confidence,
+                text_rec_score_thresh=0,
                 # With these two on, boxes would not lie on the original picture.
                 use_doc_orientation_classify=False,
                 use_doc_unwarping=False,
@@ -92,17 +90,15 @@ class PaddleOcr(OcrEngine):
                 f"PaddleOCR cannot load {detector.folder} and {recogniser.folder}: {error}"
             ) from None
 
-    def read(self, image: Image) -> list[Word]:
+    def read(self, image: Image) -> list[list[Word]]:
         small, factors = shrink(image, PIXEL_LIMIT, SIDE_LIMIT)
         (found,) = self._reader.predict(np.ascontiguousarray(np.asarray(small)[:, :, ::-1]))
         lines = zip(found["rec_texts"], found["rec_scores"], found["rec_polys"], strict=True)
         # PaddleOCR's own word boxes cut through words and ignore slant, so words are cut from its lines.
-        return split_words(
-            [
-                Word(text, float(score), as_quad(along_text(factors * corners)))
-                for text, score, corners in lines
-            ]
-        )
+        return [
+            split_words([Word(text, float(score), as_quad(along_text(factors * corners)))])
+            for text, score, corners in lines
+        ]
 
     @cached_property
     def _models(self) -> dict[str, Model]:

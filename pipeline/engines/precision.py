@@ -5,6 +5,7 @@ Precision changes features, so an engine's recipe records it, and the engine the
 """
 
 import logging
+import platform
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -26,10 +27,17 @@ class Hardware(NamedTuple):
     device: str = "cpu"
     bfloat16: bool = False  # On that device.
     cpu_bfloat16: bool = False  # For the networks that stay on the CPU.
+    int8: bool = True  # Whether the CPU multiplies 8-bit integers quickly.
 
     @classmethod
     def here(cls, device: str) -> "Hardware":
-        return cls(device, has_bfloat16(device), has_bfloat16("cpu"))
+        return cls(device, has_bfloat16(device), has_bfloat16("cpu"), has_int8())
+
+
+def has_int8() -> bool:
+    """OpenVINO lists INT8 on ARM too, where it simulates much of it in floats."""
+    capabilities = openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "INT8" in capabilities and platform.machine().lower() in ("x86_64", "amd64")
 
 
 def has_bfloat16(device: str) -> bool:
@@ -38,12 +46,12 @@ def has_bfloat16(device: str) -> bool:
         return "BF16" in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     import torch
 
-    return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def fastest(hardware: Hardware, int8: bool = False) -> Precision:
     """`int8` says that the network has an 8-bit form."""
-    if int8 and hardware.device == "cpu":
+    if int8 and hardware.int8 and hardware.device == "cpu":
         return "int8"
     # Not float16 on older GPUs: it overflows, and training would need a gradient scaler.
     return "bfloat16" if hardware.bfloat16 else "float32"
@@ -66,13 +74,8 @@ def runnable(precision: Precision, device: str) -> Precision:
 
 def recorded(options: Strict) -> dict[str, Any]:
     """An engine's options for its recipe. bfloat16 is left out unless it is on, as in the first release."""
-    return {name: value for name, value in options.model_dump().items() if value or name != "bfloat16"}
-
-
-def torch_dtype(precision: Precision) -> "torch.dtype":
-    import torch
-
-    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+    values = options.model_dump(exclude={"min_confidence"})
+    return {name: value for name, value in values.items() if value or name != "bfloat16"}
 
 
 def autocast(device: str, precision: Precision | None = None) -> "torch.autocast":

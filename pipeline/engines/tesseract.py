@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,7 @@ from PIL.Image import Image
 from pydantic import Field
 
 from lstmr.manifests.errors import LstmrError
-from lstmr.manifests.validation import Strict
-from lstmr.pipeline.engines.base import OcrEngine
+from lstmr.pipeline.engines.base import OcrEngine, OcrOptions
 from lstmr.pipeline.engines.support import as_quad, shrink
 from lstmr.pipeline.files import hash_file
 from lstmr.pipeline.records import Word
@@ -27,9 +27,8 @@ PATIENCE = 300  # seconds for one picture
 class Tesseract(OcrEngine):
     """Made for documents, and weak on photos. `tesseract:deu+eng` chooses languages."""
 
-    class Options(Strict):
+    class Options(OcrOptions):
         psm: int = Field(11, ge=3, le=13)  # Tesseract's page layouts; 11 is scattered text.
-        min_confidence: float = Field(0.5, ge=0, le=1)
 
     uses_gpu = False
     _threads = 1
@@ -61,7 +60,7 @@ class Tesseract(OcrEngine):
 
     def recipe(self) -> dict[str, Any]:
         weights = [[language, hash_file(self._installed[language])] for language in self._languages]
-        return {"version": 1, "weights": weights, **self.options.model_dump()}
+        return {"version": 2, "weights": weights, "psm": self.options.psm}
 
     def alphabet(self) -> set[str] | None:
         if not shutil.which("combine_tessdata"):
@@ -83,7 +82,7 @@ class Tesseract(OcrEngine):
     def load(self, device: str, threads: int) -> None:
         self._threads = threads
 
-    def read(self, image: Image) -> list[Word]:
+    def read(self, image: Image) -> list[list[Word]]:
         small, factors = shrink(image, PIXEL_LIMIT, SIDE_LIMIT)
         picture = io.BytesIO()
         small.save(picture, "PPM")
@@ -91,15 +90,15 @@ class Tesseract(OcrEngine):
         table = self._call(
             "stdin", "stdout", *settings, "-c", "tessedit_create_tsv=1", data=picture.getvalue()
         )
-        words = []
+        lines = defaultdict(list)
         for row in table.split("\n")[1:-1]:
-            *_, left, top, width, height, percent, text = row.split("\t")
-            confidence = float(percent) / 100  # Negative in the rows for pages, blocks and lines.
-            if text.strip() and confidence >= self.options.min_confidence:
+            _, _, block, paragraph, line, _, left, top, width, height, percent, text = row.split("\t")
+            if text.strip():  # The rows for pages, blocks and lines have none.
                 x, y, right, bottom = int(left), int(top), int(left) + int(width), int(top) + int(height)
                 corners = factors * [(x, y), (right, y), (right, bottom), (x, bottom)]
-                words.append(Word(text.strip(), confidence, as_quad(corners)))
-        return words
+                word = Word(text.strip(), max(float(percent), 0) / 100, as_quad(corners))
+                lines[block, paragraph, line].append(word)
+        return list(lines.values())
 
     def _call(self, *arguments: str, data: bytes = b"") -> str:
         environment = {**os.environ, "OMP_THREAD_LIMIT": str(self._threads)}

@@ -37,6 +37,10 @@ def inspect_pixels(item: Item) -> tuple[str, int, int]:
     return _digest(file_hash, item.rotation), *size
 
 
+def archive_order(item: Item) -> tuple[str, int]:
+    return ("", 0) if item.offset is None else (str(item.path).rpartition("/")[0], item.offset)
+
+
 class Catalog:
     def __init__(
         self, items: list[Item], sizes: list[Size | None], columns: dict[str, list[str | None]]
@@ -46,7 +50,7 @@ class Catalog:
 
     def fail(self, row: int, reason: str) -> None:
         """Take an image out of the rest of this run."""
-        self.failed[row] = reason
+        self.failed[row] = files.without_secrets(reason)
         for column in self.columns.values():
             column[row] = None
 
@@ -143,6 +147,9 @@ class ManifestCatalog(Catalog):
         facts: dict[int, Any] = {}
         unknown: list[tuple[int, str, str]] = []
         archive_stamp = cache(stores.stamp)
+        if urls := {item.path for item in self.items if item.path and stores.is_web(item.path)}:
+            with ThreadPoolExecutor(16) as pool:  # Their stamps take a request each, and are remembered.
+                list(pool.map(files.exists, (url for url in urls if not files.archive_around(url))))
         for row, item in enumerate(self.items):
             if item.path is not None:
                 try:
@@ -179,7 +186,7 @@ class ManifestCatalog(Catalog):
 
         facts, saved = {}, time.monotonic()
         # An archive is read from front to back, whatever the order of the captions.
-        unknown.sort(key=lambda job: (job[1].rpartition("/")[0], self.items[job[0]].offset or 0))
+        unknown.sort(key=lambda job: archive_order(self.items[job[0]]))
         pool = ThreadPoolExecutor(4)
         batches = (unknown[at : at + IMAGES_IN_FLIGHT] for at in range(0, len(unknown), IMAGES_IN_FLIGHT))
         results = (fact for batch in batches for fact in pool.map(inspect, [job[0] for job in batch]))

@@ -17,14 +17,14 @@ from typing import Any, Protocol
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Status
+from distributed import Client, LocalCluster, Nanny, Security, Status
 from distributed.system import MEMORY_LIMIT
 
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.pipeline.engines.devices import gpu_problem, usable_gpus
 from lstmr.pipeline.engines.precision import Hardware, has_bfloat16
 from lstmr.pipeline.files import TEMPORARY
-from lstmr.version import __version__
+from lstmr.version import build
 
 log = logging.getLogger(__name__)
 WORKER_BYTES = 2_500_000_000
@@ -39,9 +39,11 @@ QUIET_ON_LOOPBACK: dict[str, Any] = {
     "dashboard_address": "127.0.0.1:0",
     "silence_logs": logging.CRITICAL,
 }
-LOCAL_CONFIG = {
+LOCAL_CONFIG: dict[str, Any] = {
     "distributed.scheduler.allowed-failures": 0,  # The runner finds the image at fault itself.
     "distributed.scheduler.worker-ttl": None,  # Engines hold the interpreter lock for long.
+    "distributed.scheduler.http.routes": [],  # These pages would be open to every user of the machine.
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     # Dask's default makes the allocator return every large array to the system, which slows engines.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -86,14 +88,20 @@ def local_pool(workers: int, device: str = "cpu") -> Iterator[Pool]:
         f"distributed.nanny.pre-spawn-environ.{library}_NUM_THREADS": threads
         for library in ("OMP", "MKL", "OPENBLAS")
     }
+    # Without keys, any user of the machine could send it code to run.
+    secured = {"security": Security.temporary(), "protocol": "tls://"}
     with (
         _sheltered_process(),
         dask.config.set(LOCAL_CONFIG | limits),
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **QUIET_ON_LOOPBACK) as cluster,
+        LocalCluster(
+            n_workers=0, scheduler_kwargs={"dashboard": False}, **QUIET_ON_LOOPBACK, **secured
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        pool = _LocalPool(client, workers, gpus, nthreads=threads, memory_limit=None, local_directory=scratch)
+        pool = _LocalPool(
+            client, workers, gpus, nthreads=threads, memory_limit=None, local_directory=scratch, **secured
+        )
         try:
             yield pool
         finally:
@@ -154,6 +162,8 @@ def _sheltered_process() -> Iterator[None]:
     """Keep Dask from changing the environment, and from running the calling script again in each worker."""
     environment, main = dict(os.environ), sys.modules["__main__"]
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    for name in ("LOCAL_RANK", "RANK", "WORLD_SIZE"):  # torchrun's, by which a worker would choose its GPU.
+        os.environ.pop(name, None)
     try:
         yield
     finally:
@@ -218,10 +228,11 @@ class _RemotePool:
                 raise InputError(f"The worker {address} declares a GPU. {problem}.")
             else:
                 log.warning(f"The worker {address} declares a GPU, and uses its CPU. {problem}.")
-        on_cpus = all(self._ask(self._present(gpu=False), has_bfloat16, "cpu").values())
+        cpus = self._ask(self._present(gpu=False), Hardware.here, "cpu").values()
+        on_cpus, int8 = all(each.bfloat16 for each in cpus), all(each.int8 for each in cpus)
         if not gpus:
-            return Hardware("cpu", on_cpus, on_cpus)
-        return Hardware("cuda", all(self._ask(gpus, has_bfloat16, "cuda").values()), on_cpus)
+            return Hardware("cpu", on_cpus, on_cpus, int8)
+        return Hardware("cuda", all(self._ask(gpus, has_bfloat16, "cuda").values()), on_cpus, int8)
 
     def _ask(self, addresses: list[str], question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """Without the workers that have just died."""
@@ -244,10 +255,10 @@ class _RemotePool:
             import os
 
             try:
-                from lstmr.version import __version__ as theirs
+                import lstmr.version as installed
             except ImportError:
                 return "has no lstmr. Install it there"
-            if theirs != version:
+            if (theirs := getattr(installed, "build", lambda: installed.__version__)()) != version:
                 return f"has lstmr {theirs}, and this is {version}. Install the same version there"
             if marker and not os.access(marker, os.W_OK):
                 return f"cannot see or write {marker.rsplit('/', 2)[0]}. WORK needs a shared file system"
@@ -260,7 +271,7 @@ class _RemotePool:
                 self._marker.parent.mkdir(exist_ok=True)
                 self._marker.touch()
                 stack.callback(self._marker.unlink)
-            facts = self._marker and str(self._marker), self._image, __version__
+            facts = self._marker and str(self._marker), self._image, build()
             answers = self.client.run(probe, *facts, workers=addresses, on_error="return")
         for address, answer in answers.items():
             if answer == "":

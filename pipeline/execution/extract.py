@@ -20,6 +20,7 @@ from lstmr.pipeline.store.recipe import Recipe, differences
 from lstmr.pipeline.store.snapshot import Node
 
 log = logging.getLogger(__name__)
+TRAINING_ONLY = {"captions", "caption_spans"}
 
 
 class Extractor:
@@ -37,14 +38,20 @@ class Extractor:
         if run:
             recipe = Recipe.load(run)
             vectors = recipe.find_word_vectors(run) if recipe.word_vectors else None
-            choices = Choices(Engines.parse(recipe.engines, run), recipe.base(run), vectors)
+            engines, base = recipe.located(run)
+            choices = Choices(Engines.parse(engines, run), base, vectors)
             self.layout, trained = recipe.layout, recipe.settings
         if ocr:  # Under names that no manifest can give, so that they are not compared with the run's.
             choices.engines.ocr = {f"#{number}": as_typed(text) for number, text in enumerate(ocr)}
-        phases = in_phases(build_stages(choices, wanted) + build_on_demand(wanted, choices.base))
+        phases = in_phases(
+            build_stages(choices, wanted.keys() - TRAINING_ONLY) + build_on_demand(wanted, choices.base)
+        )
         self._stages = [stage for phase in phases for stage in phase]
-        for name, node in build_nodes(self._stages).items():
-            _check_unchanged(node, trained.get(name, node.settings), run)
+        for stage, node in zip(self._stages, build_nodes(self._stages).values(), strict=True):
+            if stage.name in trained and not (
+                stage.succeeds(trained[stage.name]) or (ocr and stage.name == "text")
+            ):
+                _check_unchanged(node, trained[stage.name], run)
         inputs = {name for stage in self._stages for name in stage.inputs}
         self.takes_labels = CLASS_NAMES in inputs and self.layout.objects_are_words
         files = choices.engines.ocr_files(choices.base)

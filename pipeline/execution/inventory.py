@@ -1,17 +1,16 @@
 """What some stages should hold of some images, set against what the store holds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from lstmr.manifests.schema import Manifest
-from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.engines.precision import Hardware
-from lstmr.pipeline.execution.catalog import Catalog, ManifestCatalog
+from lstmr.pipeline.execution.catalog import Catalog, ManifestCatalog, archive_order
 from lstmr.pipeline.execution.planner import Plan, build_nodes, plan
 from lstmr.pipeline.execution.tasks import Row
 from lstmr.pipeline.features.codec import unpack_texts
 from lstmr.pipeline.features.word_vectors import WordVectors, corpus_lines, pretrained_model
+from lstmr.pipeline.garbage_collection import gc_paused
 from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.records import TRAINING
 from lstmr.pipeline.stages.base import WORD_VECTORS, Sample, Stage
@@ -19,8 +18,8 @@ from lstmr.pipeline.stages.choices import Choices, Engines
 from lstmr.pipeline.stages.registry import STAGES, Phase, build_stages, in_phases, kind, ordinary_stages
 from lstmr.pipeline.stages.tokens import Tokens
 from lstmr.pipeline.store.folders import Store
+from lstmr.pipeline.store.local_model import LEAST_SEEN, checksum_of, current_model, training_keys
 from lstmr.pipeline.store.snapshot import existing_head
-from lstmr.pipeline.store.twins import twin_index
 
 
 class Inventory:
@@ -34,19 +33,32 @@ class Inventory:
         self.work, self.store, self.catalog, self.word_vectors = work, Store(work), catalog, word_vectors
         self.phases = in_phases(stages)
         self.nodes = build_nodes(self.stages)
+        stored = self.store.recipes()
+        for stage in self.stages:
+            same = (folder for folder, each in stored.items() if each["stage"] == kind(stage.name))
+            if earlier := sorted(folder for folder in same if stage.succeeds(stored[folder]["settings"])):
+                self.nodes[stage.name].recipe["earlier"] = earlier
+        self.training = training_keys(
+            item for row, item in enumerate(catalog.items) if row not in catalog.failed
+        )
+        if word_vectors and not word_vectors.path:
+            model, seen = current_model(self.store)
+            if model and (seen is None or len(seen & self.training) >= LEAST_SEEN * len(self.training)):
+                word_vectors.path, word_vectors.checksum = model, checksum_of(model)
         self._indexes = {name: self.store.index(node.folder, parts=True) for name, node in self.nodes.items()}
         self.plan = Plan()
         self.refresh()
 
     @classmethod
-    @uncollected()
+    @gc_paused()
     def of(
         cls, work: Path, manifest: Manifest, variant: str, hardware: Callable[[], Hardware] = Hardware
     ) -> "Inventory":
         """Of the ordinary stages that the manifest asks for. `hardware` is asked about new engines only."""
         head, vectors = existing_head(work, variant), WordVectors()
-        made = [node.recipe["settings"] for node in (head.nodes if head else ())] + Store(work).settings()
-        engines = Engines.of(manifest, variant).settled(work, made, hardware)
+        recipes = [node.recipe for node in (head.nodes if head else ())] + [*Store(work).recipes().values()]
+        made = [recipe["settings"] for recipe in recipes]
+        engines = Engines.of(manifest, variant).with_precisions(work, made, hardware)
         if engines.fasttext:
             path, memo = pretrained_model(engines.fasttext, work), Memo(work, "files")
             vectors = WordVectors(path, memo.hash_of(path), pretrained=True)
@@ -61,18 +73,16 @@ class Inventory:
     def stages(self) -> list[Stage]:
         return [stage for phase in self.phases for stage in phase]
 
-    @uncollected()
+    @gc_paused()
     def refresh(self, *changed: str) -> None:
         """Plan again, after records of these stages have been written."""
         for name in changed:
             self._indexes[name] = self.store.index(self.nodes[name].folder, parts=True)
         if vectors := self.word_vectors:
-            if not vectors.path and (path := self.store.local_model()):
-                vectors.path, vectors.checksum = path, path.stem.rpartition("-")[2]
             self.catalog.columns[WORD_VECTORS] = [vectors.checksum] * len(self.catalog.items)
         self.plan = Plan()  # The old one goes first, as each is large.
         nodes = list(self.nodes.values())
-        self.plan = plan(nodes, self.catalog.columns, self._indexes, partial(twin_index, self.store, nodes))
+        self.plan = plan(nodes, self.catalog.columns, self._indexes, self.store)
         if (
             any(map(self.is_untrained, self.phases))
             and not self.lacking(Tokens.name)
@@ -103,7 +113,7 @@ class Inventory:
         """For each stage that is reported, how many images lack it."""
         return {name: len(self.lacking(name)) for name, stage in ordinary_stages().items() if stage.counted}
 
-    @uncollected()
+    @gc_paused()
     def rows(self, phase: Phase) -> list[Row]:
         """The work that a phase can do now, with all that a worker needs for it."""
         keys: dict[int, dict[str, str]] = {}
@@ -113,8 +123,12 @@ class Inventory:
         inputs = {name for stage in phase for name in stage.inputs}
         parents, files = inputs & self.nodes.keys(), self.catalog.ocr_files(inputs) if keys else {}
         rows = []
-        for number in sorted(keys):
-            item = self.catalog.items[number]
+        items = self.catalog.items
+        # An archive is read from front to back, whatever the order of the captions.
+        for number in sorted(
+            keys, key=lambda row: (archive_order(items[row]), row) if phase[0].slow else row
+        ):
+            item = items[number]
             records = {source: file.get(str(item.id)) for source, file in files.items()}
             found = {name: location for name in parents if (location := self.plan.found[name][number])}
             rows.append(Row(number, Sample(item, self.catalog.sizes[number], records), found, keys[number]))

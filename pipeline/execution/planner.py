@@ -1,8 +1,7 @@
 """Says which records are missing. `prepare`, `--dry-run`, `status` and the readers all use it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from sys import intern
 from typing import Any
 
@@ -12,7 +11,6 @@ from lstmr.pipeline.stages.registry import declared, kind
 from lstmr.pipeline.store.folders import Store
 from lstmr.pipeline.store.shard import Location
 from lstmr.pipeline.store.snapshot import Columns, Node
-from lstmr.pipeline.store.twins import twin_index
 
 
 def build_nodes(stages: Sequence[Stage]) -> dict[str, Node]:
@@ -57,7 +55,7 @@ def plan(
     nodes: Sequence[Node],
     columns: Columns,
     indexes: Mapping[str, Mapping[Any, Location]],
-    twins: Callable[[Node], Mapping[Any, Location]] = lambda _: {},
+    store: Store | None = None,
 ) -> Plan:
     """A record's key is the digests of its inputs, so whatever changes redoes just what follows from it."""
     digests: dict[str, Sequence[Any]] = dict(columns)
@@ -66,12 +64,12 @@ def plan(
         inputs = zip(*(digests[name] for name in node.inputs), strict=True)
         keys = result.keys[node.name] = [intern(":".join(row)) if all(row) else None for row in inputs]
         found = result.found[node.name] = list(map(indexes[node.name].get, keys))
-        if not all(found) and (others := twins(node)):
-            found[:] = [own or others.get(key) for own, key in zip(found, keys, strict=True)]
+        if not all(found) and store and (others := store.equivalent_index(node.folder, node.recipe)):
+            found[:] = [own or others.get(key or "") for own, key in zip(found, keys, strict=True)]
         digests[node.name] = [location.digest if location else None for location in found]
     return result
 
 
 def stored_plan(store: Store, nodes: Sequence[Node], columns: Columns, parts: bool = False) -> Plan:
     indexes = {node.name: store.index(node.folder, parts) for node in nodes}
-    return plan(nodes, columns, indexes, partial(twin_index, store, nodes))
+    return plan(nodes, columns, indexes, store)

@@ -1,24 +1,22 @@
 """Computing what an inventory lacks, phase by phase."""
 
-import json
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from lstmr.manifests.errors import LstmrError, counted
-from lstmr.pipeline.engines.devices import resolve_device
+from lstmr.manifests.errors import InputError, LstmrError, counted
+from lstmr.pipeline.engines.devices import check_device, resolve_device
 from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.tasks import Task
 from lstmr.pipeline.features.word_vectors import corpus_sample, train_local_model
-from lstmr.pipeline.files import TEMPORARY, write_json
+from lstmr.pipeline.files import TEMPORARY
 from lstmr.pipeline.progress import progress_bar
 from lstmr.pipeline.readers.sources.files import local_file
-from lstmr.pipeline.records import TRAINING
 from lstmr.pipeline.stages.base import Stage
 from lstmr.pipeline.stages.registry import Phase, kind
-from lstmr.pipeline.store.folders import MODEL_FOLDER
+from lstmr.pipeline.store.local_model import CURRENT, MODEL_FOLDER, checksum_of, current_model, make_current
 from lstmr.pipeline.store.recipe import PRECISIONS
 
 if TYPE_CHECKING:
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
     from lstmr.pipeline.execution.runner import Runner
 
 log = logging.getLogger(__name__)
-UNSEEN = "unseen.json"  # Beside the FastText model: the training images that had failed when it was made.
 
 
 class Cluster(NamedTuple):
@@ -35,6 +32,16 @@ class Cluster(NamedTuple):
     device: str = "auto"
     workers: int | None = None
     scheduler: str | None = None
+
+    def checked(self) -> "Cluster":
+        if self.scheduler and self.workers:
+            raise InputError(
+                "--workers sizes a local cluster, and --scheduler uses an existing one. Give one."
+            )
+        if self.workers is not None and self.workers < 1:
+            raise InputError("There must be at least one worker.")
+        check_device(self.device)
+        return self
 
     def hardware(self) -> Hardware:
         if not self.scheduler:
@@ -104,7 +111,6 @@ class Preparation:
                 if phase in self.inventory.phases:
                     for name, rows in self._run_phase(phase).items():
                         computed.setdefault(kind(name), set()).update(rows)
-        self._mention_unseen()
         return {stage: len(rows) for stage, rows in computed.items()}
 
     def _recover(self) -> None:
@@ -114,6 +120,9 @@ class Preparation:
         self.store.remove_damaged()
         for leftover in self.store.root.glob(f"*/.*{TEMPORARY}"):
             leftover.unlink(missing_ok=True)
+        model, seen = current_model(self.store) if self.inventory.word_vectors else (None, None)
+        if model and not (model.parent / CURRENT).exists():
+            make_current(self.store, model, seen or self.inventory.training)
         if sealed := [name for name, node in self.inventory.nodes.items() if self.store.seal(node.folder)]:
             self.inventory.refresh(*sealed)
 
@@ -122,45 +131,17 @@ class Preparation:
 
         corpus = corpus_sample(self.inventory.corpus())
         log.info(f"Training FastText on {counted(len(corpus), 'line')} of captions and OCR text.")
-        note = self.store.root / MODEL_FOLDER / UNSEEN
-        note.unlink(missing_ok=True)
-        if unseen := self._training_ids(failed=True):
-            write_json(note, {"format": 1, "images": unseen})
-            log.warning(
-                f"FastText is trained without the OCR text of {counted(len(unseen), 'training image')} "
-                "that failed, and is kept when they arrive. "
-                f"To renew it then, delete {note.parent} and prepare again."
-            )
+        folder, vectors = self.store.root / MODEL_FOLDER, self.inventory.word_vectors
         try:
-            self.runner.call(
-                train_local_model, corpus, self.store.root / MODEL_FOLDER, title="FastText's training"
-            )
+            model = self.runner.call(train_local_model, corpus, folder, title="FastText's training")
         except KilledWorker:
             raise LstmrError(
                 "The worker that trains FastText keeps dying, perhaps for want of memory."
             ) from None
+        make_current(self.store, model, self.inventory.training)
+        assert vectors
+        vectors.path, vectors.checksum = model, checksum_of(model)
         self.inventory.refresh()
-
-    def _training_ids(self, failed: bool) -> list[str]:
-        catalog = self.inventory.catalog
-        rows = enumerate(catalog.items)
-        return [
-            str(item.id) for row, item in rows if item.is_in(TRAINING) and (row in catalog.failed) == failed
-        ]
-
-    def _mention_unseen(self) -> None:
-        note, vectors = self.store.root / MODEL_FOLDER / UNSEEN, self.inventory.word_vectors
-        if not vectors or vectors.pretrained:
-            return
-        with suppress(FileNotFoundError, ValueError, KeyError):
-            if arrived := set(json.loads(note.read_bytes())["images"]) & set(
-                self._training_ids(failed=False)
-            ):
-                log.warning(
-                    f"FastText was trained while {counted(len(arrived), 'training image')} could not be "
-                    f"read, and is the poorer for it. To renew it, delete {note.parent} and prepare again; "
-                    f"to keep it, delete {UNSEEN} there. Runs have their own copy."
-                )
 
     def _run_phase(self, phase: Phase) -> dict[str, list[int]]:
         inventory = self.inventory

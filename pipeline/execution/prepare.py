@@ -6,12 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import DEFAULT_VARIANT
-from lstmr.pipeline.engines.devices import check_device
 from lstmr.pipeline.engines.precision import Hardware
+from lstmr.pipeline.execution.alphabets import mention_unwritable
 from lstmr.pipeline.execution.inventory import Inventory
-from lstmr.pipeline.execution.letters import mention_unwritable
 from lstmr.pipeline.execution.preparation import Cluster, Preparation
 from lstmr.pipeline.execution.summary import conclude
 from lstmr.pipeline.store.requests import read_requests
@@ -34,12 +32,7 @@ def prepare(
     Images that fail are listed under "failed" and raise nothing. `ocr` and `objects` define a new variant.
     """
     work = Path(work).resolve()
-    if scheduler and workers:
-        raise InputError("--workers sizes a local cluster, and --scheduler uses an existing one. Give one.")
-    if workers is not None and workers < 1:
-        raise InputError("There must be at least one worker.")
-    check_device(device)
-    cluster = Cluster(device, workers, scheduler)
+    cluster = Cluster(device, workers, scheduler).checked()
     read_manifest(work)  # So that a wrong folder gets no lock file.
     with nullcontext() if dry_run else locked(work):
         manifest = with_variant(

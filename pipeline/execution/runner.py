@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import uuid
 import warnings
@@ -17,10 +18,12 @@ from distributed import Future, KilledWorker, get_worker
 from distributed.protocol import pickle
 
 from lstmr.manifests.errors import LstmrError
-from lstmr.pipeline.collector import uncollected
+from lstmr.pipeline.engines.devices import GpuLostError
 from lstmr.pipeline.execution.cluster import SCHEDULER_GONE, Pool, describe_workers
-from lstmr.pipeline.execution.tasks import Row, Task, run_task, unload
+from lstmr.pipeline.execution.isolation import enter_job, unload
+from lstmr.pipeline.execution.tasks import Row, Task, run_task
 from lstmr.pipeline.execution.watch import PAUSE_SHARE, Watch
+from lstmr.pipeline.garbage_collection import gc_paused
 from lstmr.pipeline.store.shard import SHARD_SIZE
 
 log = logging.getLogger(__name__)
@@ -48,15 +51,21 @@ def _run_rows(task: Task, rows: list[Row]) -> dict[int, str]:
     return run_task(replace(task, rows=rows), worker_threads())
 
 
-def _call_pickled(call: bytes) -> Any:
-    with uncollected():
+def _call_pickled(call: bytes, job: str) -> Any:
+    enter_job(job)
+    with gc_paused():
         function, arguments = pickle.loads(call)
-    return function(*arguments)
+    try:
+        return function(*arguments)
+    except (
+        GpuLostError
+    ):  # Only a new process gets the GPU back. The nanny starts one, and the task is sent again.
+        os._exit(1)
 
 
 class Runner:
     def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+        self._pool, self.job = pool, f"lstmr-{uuid.uuid4().hex}"
         self._news = threading.Event()
         self._chosen: str | None = None
         pool.size()  # Starts or checks the workers before any work.
@@ -172,13 +181,14 @@ class Runner:
         self, function: Callable[..., Any], *arguments: Any, gpu: bool, worker: str | None = None
     ) -> Future:
         # As bytes, or Dask would search the rows for futures, and its scheduler would unpickle them too.
-        with uncollected():
+        with gc_paused():
             call = pickle.dumps((function, arguments))
         with warnings.catch_warnings():  # FastText's corpus may be large, and is sent only once.
             warnings.filterwarnings("ignore", "Sending large graph")
             future = self._pool.client.submit(
                 _call_pickled,
                 call,
+                self.job,
                 key=f"lstmr-{uuid.uuid4().hex}",
                 workers=worker,
                 allow_other_workers=bool(worker),

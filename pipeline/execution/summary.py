@@ -5,22 +5,23 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from lstmr.manifests.schema import Manifest
-from lstmr.pipeline.collector import uncollected
 from lstmr.pipeline.execution.catalog import source_hashes
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.files import hash_bytes, hash_value
+from lstmr.pipeline.garbage_collection import gc_paused
 from lstmr.pipeline.records import Layout
 from lstmr.pipeline.stages.base import WORD_VECTORS, Summary
 from lstmr.pipeline.stages.choices import Engines
 from lstmr.pipeline.stages.registry import declared
 from lstmr.pipeline.store.shard import Location, read_each
 from lstmr.pipeline.store.snapshot import Head, Node, Table, existing_head, write_snapshot
+from lstmr.pipeline.work import project_folder
 
 log = logging.getLogger(__name__)
 Found = Mapping[str, Sequence[Location]]  # By stage, one location per prepared image.
 
 
-@uncollected()
+@gc_paused()
 def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> Head:
     catalog, nodes = inventory.catalog, list(inventory.nodes.values())
     rows = inventory.plan.complete()
@@ -67,7 +68,7 @@ def conclude(inventory: Inventory, manifest: Manifest, variant: str) -> Head:
         vocabulary=summary.vocabulary,
         sources=sources,
     )
-    write_snapshot(inventory.work, variant, head, table)
+    write_snapshot(inventory.work, variant, head, table, project_folder(inventory.work, manifest))
     if rows and (absent := layout.absent()):
         log.info(f"Absent, and left out of the model: {', '.join(absent)}.")
     return head

@@ -1,27 +1,23 @@
 """What a worker does: run one phase on a few images, and write the records itself."""
 
-import resource
-import threading
+import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lstmr.manifests.errors import LstmrError
-from lstmr.pipeline.collector import uncollected
+from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.devices import resolve_device
+from lstmr.pipeline.execution.isolation import GPU_BATCH, failing_alone, loaded_once, one_at_a_time
+from lstmr.pipeline.garbage_collection import gc_paused
 from lstmr.pipeline.stages.base import Sample, Stage
 from lstmr.pipeline.stages.registry import Phase
 from lstmr.pipeline.store.shard import PART, SHARD, SHARD_SIZE, Entry, Location, read_each, write_shard
 
 FLUSH_SECONDS = 20  # With one image's time, the most that a kill loses.
-GPU_BATCH = 8
-
-_one_at_a_time = threading.Lock()  # Engines are not thread-safe; they use the worker's threads themselves.
-_loaded: dict[tuple[str, str], Any] = {}
 
 
 class Row(NamedTuple):
@@ -42,7 +38,7 @@ class Task:
 def run_task(task: Task, threads: int) -> dict[int, str]:
     """Returns the reason for each row that failed. Errors of the machine, such as a full disk, are raised."""
     slow = task.phase[0].slow
-    with _one_at_a_time, nullcontext() if slow else uncollected():
+    with one_at_a_time, nullcontext() if slow else gc_paused():
         device = resolve_device(task.device) if task.phase[0].uses_gpu else "cpu"
         _load(task, device, threads)
         step = SHARD_SIZE if not slow else GPU_BATCH if device == "cuda" else 1
@@ -65,20 +61,11 @@ def run_task(task: Task, threads: int) -> dict[int, str]:
 
 
 def _load(task: Task, device: str, threads: int) -> None:
-    """Keep one model per process, for as long as tasks ask for it."""
-    first, key = task.phase[0], (task.phase[0].model_key, device)
-    if first.model is None:
-        return
-    if key not in _loaded:
-        _loaded.clear()
-        first.load(device, threads)
-        _loaded[key] = first.model
-    for stage in task.phase:
-        stage.model = _loaded[key]
-
-
-def unload() -> None:
-    _loaded.clear()
+    first = task.phase[0]
+    if first.model is not None:
+        model = loaded_once((first.model_key, device), lambda: first.load(device, threads))
+        for stage in task.phase:
+            stage.model = model
 
 
 def _with_parents(rows: Sequence[Row]) -> list[Row]:
@@ -93,21 +80,17 @@ def _with_parents(rows: Sequence[Row]) -> list[Row]:
 
 def _compute(stage: Stage, rows: Sequence[Row], failed: dict[int, str]) -> list[Entry]:
     started = _processor_seconds()
-    try:
-        records = stage.compute([row.sample for row in rows])
-    except Exception as error:  # Whatever an engine raises must cost only the image that caused it.
-        if len(rows) > 1:
-            return [entry for row in rows for entry in _compute(stage, [row], failed)]
-        item = rows[0].sample.item
-        cause = str(error) if isinstance(error, LstmrError) else f"{type(error).__name__}: {error}"
-        failed[rows[0].number] = (
-            cause if not item.path or item.path in cause else f"{item.path}, {stage.name}: {cause}"
-        )
-        return []
-    seconds = (_processor_seconds() - started) / len(rows)
-    return [Entry(row.keys[stage.name], record, seconds) for row, record in zip(rows, records, strict=True)]
+    samples = [row.sample for row in rows]
+    records = failing_alone(stage.compute, samples, lambda each: each.item.path or f"the stage {stage.name}")
+    seconds, entries = (_processor_seconds() - started) / len(rows), []
+    for row, record in zip(rows, records, strict=True):
+        if isinstance(record, InputError):
+            failed[row.number] = str(record)
+        else:
+            entries.append(Entry(row.keys[stage.name], record, seconds))
+    return entries
 
 
 def _processor_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)  # Some engines are programs.
-    return time.process_time() + children.ru_utime + children.ru_stime
+    times = os.times()  # Some engines are programs.
+    return time.process_time() + times.children_user + times.children_system

@@ -38,6 +38,7 @@ class CaptionRules:
 
 
 PAPER_RULES = CaptionRules()
+PLUS_RULES = CaptionRules(any_script=True, affixes=True)
 ANY_SCRIPT = CaptionRules(any_script=True)
 
 

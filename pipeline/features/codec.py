@@ -7,12 +7,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from lstmr.pipeline.features.captions import Span
+from lstmr.pipeline.features.fusion import Reading
 from lstmr.pipeline.features.geometry import RELATION_DIM, quad_array
 from lstmr.pipeline.features.phoc import PHOC_DIM
-from lstmr.pipeline.records import CaptionWord, Features, Layout, Record, Regions, Size, Word
+from lstmr.pipeline.features.transcript import Transcript, in_blocks
+from lstmr.pipeline.records import RELIABLE, CaptionWord, Features, Layout, Record, Regions, Size, Word
 
-FEATURE_STAGES = ("tokens", "phoc", "relations", "fasttext", "ocr_appearance", "objects")  # Of `Features`.
+FEATURE_STAGES = ("text", "tokens", "phoc", "relations", "fasttext", "ocr_appearance", "objects")
 _CAPTIONS = msgspec.json.Decoder(list[list[CaptionWord]])
+_SPANS = msgspec.json.Decoder(list[list[Span]])
 
 
 def _pack_json(value: object) -> np.ndarray:
@@ -55,6 +59,33 @@ def unpack_words(record: Record) -> list[Word]:
     ]
 
 
+def pack_lines(lines: Sequence[int] | None) -> Record:
+    """The field of an OCR record that has the source's own line for each word."""
+    return {"line": np.array([] if lines is None else lines, np.int32)}
+
+
+def unpack_lines(record: Record) -> list[int] | None:
+    return record["line"].tolist() or None if "line" in record else None
+
+
+def pack_transcript(transcript: Transcript) -> Record:
+    return pack_words(transcript.words) | {
+        "line": np.array(transcript.line_numbers, np.int32),
+        "block": np.array(transcript.block_numbers, np.int32),
+        "reliable": np.array(transcript.reliable, np.uint8),
+    }
+
+
+def unpack_transcript(record: Record) -> Transcript:
+    """Also of a `tokens` record, which is all that a store from before the text stage has."""
+    words = unpack_words(record)
+    if "block" not in record:
+        return Transcript.of(in_blocks([Reading(word, None, word.is_at_least(RELIABLE)) for word in words]))
+    return Transcript(
+        words, record["line"].tolist(), record["block"].tolist(), (record["reliable"] > 0).tolist()
+    )
+
+
 def pack_half(features: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         half = features.astype(np.float16)
@@ -85,6 +116,14 @@ def unpack_captions(record: Record) -> list[list[CaptionWord]]:
     return _CAPTIONS.decode(record["words"].data)
 
 
+def pack_spans(captions: Sequence[Sequence[Span]]) -> Record:
+    return {"spans": _pack_json(captions)}
+
+
+def unpack_spans(record: Record) -> list[list[Span]]:
+    return _SPANS.decode(record["spans"].data)
+
+
 def unpack_phoc(record: Record) -> np.ndarray:
     return np.unpackbits(record["bits"], axis=1)[:, :PHOC_DIM]
 
@@ -98,6 +137,11 @@ def unpack_features(records: Mapping[str, Record], size: Size | None, layout: La
     """What a network with this layout reads, from one image's records by stage."""
     tokens = records["tokens"]
     count = len(tokens["quad"])
+    text = records.get("text", tokens)
+    if "block" not in text or len(text["block"]) != count:
+        transcript = unpack_transcript(text)
+        text, chosen = pack_transcript(transcript), transcript.indices(unpack_words(tokens))
+        text = {name: text[name][chosen] for name in ("line", "block", "reliable")}
 
     def per_token(stage: str, width: int) -> np.ndarray | None:
         if not width or stage not in records:
@@ -113,6 +157,9 @@ def unpack_features(records: Mapping[str, Record], size: Size | None, layout: La
         texts=unpack_texts(tokens),
         confidences=tokens["confidence"],
         quads=tokens["quad"],
+        lines=text["line"],
+        blocks=text["block"],
+        reliable=text["reliable"] > 0,
         phoc=unpack_phoc(records["phoc"]),
         relations=unpack_relations(records["relations"], count),
         fasttext=per_token("fasttext", layout.fasttext_dim),

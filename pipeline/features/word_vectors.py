@@ -102,7 +102,7 @@ def corpus_sample(lines: Iterable[str]) -> list[str]:
     return sorted(sample, key=lambda line: line[::-1])
 
 
-def train_local_model(lines: Sequence[str], folder: Path) -> None:
+def train_local_model(lines: Sequence[str], folder: Path) -> Path:
     import fasttext
 
     corpus, model_file = temporary_path(folder), temporary_path(folder)
@@ -118,7 +118,8 @@ def train_local_model(lines: Sequence[str], folder: Path) -> None:
             ends_right = file.read() == model.get_output_matrix()[-1].tobytes()
         if model_file.stat().st_size < matrices or not ends_right:
             raise OSError(f"No space left for the FastText model in {folder}")
-        publish(model_file, folder / f"model-{hash_file(model_file)}.bin")
+        publish(model_file, path := folder / f"model-{hash_file(model_file)}.bin")
+        return path
     finally:
         corpus.unlink(missing_ok=True)
         model_file.unlink(missing_ok=True)

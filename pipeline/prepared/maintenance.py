@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, counted
+from lstmr.pipeline.engines.conversion import remove_damaged_conversions
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.execution.planner import Plan, is_outdated, stored_plan
 from lstmr.pipeline.execution.summary import variant_digest
 from lstmr.pipeline.files import TEMPORARY
-from lstmr.pipeline.store.folders import MODEL_FOLDER, Store
+from lstmr.pipeline.store.folders import Store
+from lstmr.pipeline.store.local_model import MODEL_FOLDER, current_model, find_model
 from lstmr.pipeline.store.recipe import RECIPE, Recipe
 from lstmr.pipeline.store.requests import read_requests
 from lstmr.pipeline.store.snapshot import (
@@ -74,7 +76,7 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
     for node in read_requests(work, variant):  # Only damage counts: what is missing is made when needed.
         store.index(node.folder)
     problems = []
-    if head.word_vectors and not head.engines["fasttext"] and not store.local_model(head.word_vectors):
+    if head.word_vectors and not head.engines["fasttext"] and not find_model(store, head.word_vectors):
         problems.append(f"the FastText model in {store.root / MODEL_FOLDER} is missing or another")
     problems += [f"{path} is truncated or altered" for path in sorted(store.damaged)]
     problems += [
@@ -88,6 +90,8 @@ def verify(work: Path, variant: str) -> dict[str, Any]:
         digest = variant_digest(head.nodes, table, found)
         if digest != head.digest:
             problems.append("the records differ from those that the last finished `prepare` made")
+    for path in remove_damaged_conversions():
+        problems.append(f"the converted model {path} was damaged; it is removed, and made again when needed")
     return {"ok": not problems, "digest": digest, "problems": problems, "failed": head.failed}
 
 
@@ -100,7 +104,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
         recipes = [Recipe.load(folder) for folder in _run_folders(work)]
         wanted = {*manifest.variants, *(recipe.variant for recipe in recipes)}
         used = {store.root / shard for recipe in recipes for shard in recipe.shards}
-        whole = {MODEL_FOLDER}
+        whole, models = {MODEL_FOLDER}, {current_model(store)[0]}
         plans: list[tuple[Sequence[Node], Plan]] = []
         for name in wanted:
             tables: list[Columns] = []
@@ -108,6 +112,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
                 head, table = read_snapshot(work, name)
                 plans.append((head.nodes, stored_plan(store, head.nodes, table.columns)))
                 tables.append(table.columns)
+                models.add(find_model(store, head.word_vectors or ""))
             if name in manifest.variants:  # Also the work of a `prepare` that has not finished.
                 inventory = Inventory.of(work, manifest, name)
                 plans.append((list(inventory.nodes.values()), inventory.plan))
@@ -125,6 +130,7 @@ def gc(work: Path, dry_run: bool = False) -> dict[str, Any]:
             for path in store.root.glob(pattern)
             if path not in used and path.parent.name not in whole
         ]
+        unused += set(store.root.glob(f"{MODEL_FOLDER}/model-*.bin")) - models
         unused += store.root.glob(f"*/.*{TEMPORARY}")
         unused += [snapshot_path(work, name) for name in variant_names(work) if name not in wanted]
         unused += [path for path in work.glob("requests/*/*.json") if path.parent.name not in wanted]

@@ -8,7 +8,7 @@ import numpy as np
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import writing_output
-from lstmr.pipeline.prepared.variant import Variant
+from lstmr.pipeline.prepared.variant import Variant, mention_failures
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item, Word
 
@@ -16,7 +16,7 @@ from lstmr.pipeline.records import Item, Word
 def export_ocr(variant: Variant, path: Path) -> dict[str, Any]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'tokens.jsonl'}.")
-    variant.mention_failures()
+    mention_failures(variant.failed)
     text = "".join(_line(variant, item) for item in shown(variant.items, "exporting", len(variant.items)))
     content = text.encode(errors="backslashreplace")  # A file's name need not be UTF-8.
     if path.is_file() and path.read_bytes() not in (b"", content):
@@ -30,7 +30,12 @@ def _line(variant: Variant, item: Item) -> str:
     row: dict[str, Any] = {"image_id": item.id}
     if size := variant.size(item):
         row["width"], row["height"] = size
-    return json.dumps(row | {"words": list(map(_word, variant.words(item)))}, ensure_ascii=False) + "\n"
+    transcript = variant.transcript(item)
+    row["words"] = [
+        _word(word) | {"line": line}
+        for word, line in zip(transcript.words, transcript.line_numbers, strict=True)
+    ]
+    return json.dumps(row, ensure_ascii=False) + "\n"
 
 
 def _word(word: Word) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.memo import Memo
 from lstmr.pipeline.readers.columns import Fields
-from lstmr.pipeline.readers.names import ids_of_files, is_image, shared_folders
+from lstmr.pipeline.readers.names import PLOT, ids_of_files, is_image, shared_folders
 from lstmr.pipeline.readers.sources import files, remote, sidecars, stores
 from lstmr.pipeline.readers.sources.archive import Member
 from lstmr.pipeline.readers.splits import folder_of, splits_of_folders, splits_of_names
@@ -131,7 +131,7 @@ class Folders:
     def _loose(self, root: str) -> Iterator[Listed]:
         names = self._walk(root)
         keys = {key: name for name in names if (key := sidecars.sidecar_key(name))}
-        images = list(filter(is_image, names))
+        images = [name for name in names if is_image(name) and not name.endswith(PLOT)]
         splits = splits_of_folders(images)
         self._metadata.setdefault(root, []).extend(
             _join(root, name) for name in names if sidecars.is_metadata(name)

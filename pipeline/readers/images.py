@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.Image import Transpose
+from PIL import ExifTags, Image, ImageChops, ImageFilter, ImageOps, UnidentifiedImageError
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.files import hash_stream
@@ -22,15 +21,6 @@ MAX_PIXELS = 120_000_000
 # Pillow knows more, but hands some of them (EPS) to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 
-_BY_ORIENTATION = {
-    2: Transpose.FLIP_LEFT_RIGHT,
-    3: Transpose.ROTATE_180,
-    4: Transpose.FLIP_TOP_BOTTOM,
-    5: Transpose.TRANSPOSE,
-    6: Transpose.ROTATE_270,
-    7: Transpose.TRANSVERSE,
-    8: Transpose.ROTATE_90,
-}
 _DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
 
@@ -40,6 +30,13 @@ def open_image(path: Path | str, rotation: int = 0, offset: int | None = None) -
     with _explained(path), open_file(path, offset) as raw, _open(raw) as file:
         image = _decode(file, path)
     return image.rotate(rotation, expand=True) if _quarter_turns(rotation, path) else image
+
+
+def read_image_file(path: str, offset: int | None = None) -> bytes:
+    with _explained(path), open_file(path, offset) as raw:
+        _checked_size(_open(raw), path)  # From its header, before a huge file is read.
+        raw.seek(0)
+        return raw.read()
 
 
 def from_bytes(content: bytes, place: str) -> Image.Image:
@@ -143,16 +140,19 @@ def _orientation(image: Image.Image) -> int:
         found = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except _DECODER_ERRORS:  # Viewers show a picture with broken metadata as it is stored.
         return 1
-    return found if found in _BY_ORIENTATION else 1
+    return found if found in range(2, 9) else 1
 
 
 def _decode(image: Image.Image, place: object) -> Image.Image:
     _checked_size(image, place)
-    turn = _BY_ORIENTATION.get(_orientation(image))
+    orientation = _orientation(image)
     rgb = _to_rgb(image)
-    if turn is not None:
-        rgb = rgb.transpose(turn)
     rgb.info = {}  # Or the orientation would be applied a second time.
+    if (
+        orientation > 1
+    ):  # With that tag alone, as Pillow would write the others again, and they may be broken.
+        rgb.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(rgb, in_place=True)
     return rgb
 
 
@@ -168,9 +168,15 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    shades = rgba.convert("L").histogram(mask=rgba.getchannel("A"))
-    # White lettering on nothing would vanish on white.
-    only_light = any(shades) and not any(shades[:200])
-    background = Image.new("RGB", rgba.size, "black" if only_light else "white")
+    background = Image.new("RGB", rgba.size, (_backdrop(rgba),) * 3)
     background.paste(rgba, mask=rgba)
     return background
+
+
+def _backdrop(rgba: Image.Image) -> int:
+    """A grey on which no lettering vanishes: white, unless something nearly white borders on nothing."""
+    alpha = rgba.getchannel("A")
+    outline = ImageChops.subtract(alpha, alpha.reduce(2).filter(ImageFilter.MinFilter()).resize(alpha.size))
+    shades = np.array(rgba.convert("L").histogram(mask=outline if outline.getbbox() else alpha))
+    hidden = {grey: shades[max(grey - 55, 0) : grey + 56].sum() for grey in (255, 0, 128, 64, 192)}
+    return min(hidden, key=lambda grey: max(hidden[grey], shades.sum() / 100))

@@ -11,6 +11,7 @@ IMAGE_SUFFIXES = {
     *("jpg", "jpeg", "jpe", "jfif", "jp2", "png", "webp", "avif", "heic", "heif", "hif"),
     *("tif", "tiff", "bmp", "gif", "pgm", "ppm"),
 }
+PLOT = ".plot.png"  # What `caption --plot` writes, which is no photo.
 
 
 def without_image_suffix(name: str) -> str:
@@ -98,7 +99,7 @@ def find_names(wanted: Iterable[str], paths: Iterable[str], place: object = None
         # A name with more folders is the more certain, so it chooses first.
         groups = sorted(_grouped(seeking, spelling).items(), key=lambda group: (-group[0].count("/"), group))
         for key, (name, *rivals) in groups:
-            found = [path for path in whole.get(key) or ending_with.get(key, ()) if path in free]
+            found = [path for path in whole.get(key) or ending_with[key] if path in free]
             if len(found) == 1 and not rivals:
                 pairs[name] = found[0]
                 free.remove(found[0])

@@ -87,6 +87,13 @@ def read_table(path: Location, fit: Fit, expected: str, quoted_tsv: bool = True)
         raise InputError(f"{path}, line {line}: {cause}. {quoting_advice(delimiter)}") from None
 
 
+def read_header(path: Location, fit: Fit, expected: str) -> tuple[list[str], str]:
+    """The names of its columns, and its delimiter."""
+    top = list(islice(read_lines(path, MAX_LINE), HEADER_WITHIN))
+    start, delimiter = _find_header(top, fit, f"{path}: no header row with {expected}")
+    return distinct_names(_trimmed(next(csv.reader(top[start:], delimiter=delimiter)))), delimiter
+
+
 def quoting_advice(delimiter: str) -> str:
     return (
         f"Put quotes around a cell that holds {delimiter!r} or a quote, "

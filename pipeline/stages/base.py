@@ -10,15 +10,16 @@ from typing import Any, ClassVar, Self
 from PIL.Image import Image
 
 from lstmr.manifests.errors import InputError
-from lstmr.pipeline.features.codec import unpack_texts
+from lstmr.pipeline.features.codec import unpack_texts, unpack_transcript
+from lstmr.pipeline.features.transcript import Transcript
 from lstmr.pipeline.files import hash_value
 from lstmr.pipeline.readers.images import open_image
 from lstmr.pipeline.records import Item, Record, Regions, Size
 from lstmr.pipeline.stages.choices import Choices
 
 # The inputs that come from outside the store. FILE and the name of an OCR source is one too.
-IMAGE, CAPTION_TEXT, CLASS_NAMES, MMF_FILES, WORD_VECTORS = "image", "text", "classes", "mmf", "word vectors"
-FILE = "file:"
+IMAGE, CAPTION_TEXT, CLASS_NAMES, MMF_FILES = "image", "caption text", "classes", "mmf"
+WORD_VECTORS, FILE = "word vectors", "file:"
 
 # The stages that a model family reads, by name. Only on-demand stages have options.
 Wanted = Mapping[str, Mapping[str, Any]]
@@ -46,6 +47,10 @@ class Sample:
     def texts(self) -> list[str]:
         return unpack_texts(self.records["tokens"])
 
+    @cached_property
+    def transcript(self) -> Transcript:
+        return unpack_transcript(self.records["text"])
+
 
 @dataclass
 class Summary:
@@ -63,6 +68,7 @@ class View:
 
     values: dict[str, Any]  # With --json.
     text: list[str | list[list[Any]]]  # Without: lines, and tables whose first row is the header.
+    transcript: Transcript = field(default_factory=lambda: Transcript.of([]))
 
 
 class Stage(ABC):
@@ -79,6 +85,7 @@ class Stage(ABC):
     counted: ClassVar[bool] = True  # `prepare` and `status` list it.
     shown: ClassVar[bool] = True  # Its values mean something to a reader of `show`.
 
+    derived: ClassVar[bool] = False  # Needs only other records, so a store from before it can do without.
     needs_boxes: ClassVar[bool] = False  # A run that was trained with boxes cannot read it without.
     interchangeable: ClassVar[bool] = False  # A run may read records that were made with other settings.
     remedy: ClassVar[str] = "Restore it, or train again."  # If it has changed since a run was trained.
@@ -96,6 +103,10 @@ class Stage(ABC):
     @abstractmethod
     def compute(self, samples: Sequence[Sample]) -> list[Record]: ...
 
+    def succeeds(self, earlier: dict[str, Any]) -> bool:
+        """Whether records and runs that an earlier release made with those settings still serve."""
+        return False
+
     @property
     def model_key(self) -> str:
         """While this stays the same, a worker keeps the model that it has loaded."""
@@ -105,11 +116,13 @@ class Stage(ABC):
     def uses_gpu(self) -> bool:
         return self.slow and getattr(self.model, "uses_gpu", True)
 
-    def load(self, device: str, threads: int) -> None:
+    def load(self, device: str, threads: int) -> Any:
+        """Returns its model."""
         if self.model is not None:
             device = device if self.uses_gpu else "cpu"
             self.model.fetch(device)
             self.model.load(device, threads)
+        return self.model
 
     def summarise(self, records: Iterator[Record], summary: Summary) -> None:  # noqa: B027
         """`records` are this stage's, in the order of `summary.items`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.features.captions import encode_captions
+from lstmr.pipeline.features.captions import PLUS_RULES, caption_spans, encode_captions
 from lstmr.pipeline.features.vocabulary import UNK, Vocabulary, target
 from lstmr.pipeline.records import TRAINING, CaptionWord, Record
 from lstmr.pipeline.stages.base import CAPTION_TEXT, Sample, Stage, Summary, View
@@ -46,3 +46,21 @@ class Captions(Stage):
             view.text.append(" ".join(marked))
         if captions:
             view.text.append("word[n] is copied from token n; word[] is text that the OCR missed.")
+
+
+class CaptionSpans(Stage):
+    """The words as `plus` splits them, in any script, each with its place in the caption."""
+
+    name = "caption_spans"
+    inputs = Captions.inputs
+    fields = exact = ("spans",)
+    counted = shown = False
+    derived = True
+
+    def compute(self, samples: Sequence[Sample]) -> list[Record]:
+        return [
+            codec.pack_spans(
+                [caption_spans(caption, each.texts, PLUS_RULES) for caption in each.item.captions]
+            )
+            for each in samples
+        ]

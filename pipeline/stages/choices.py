@@ -9,7 +9,7 @@ from typing import Any
 from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import EngineSpec, Manifest
 from lstmr.manifests.validation import Strict
-from lstmr.pipeline.engines.base import Engine
+from lstmr.pipeline.engines.base import Engine, OcrOptions
 from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.engines.registry import OBJECTS, OCR, SOURCES, object_engine, ocr_engine
 from lstmr.pipeline.features.word_vectors import WordVectors
@@ -55,7 +55,7 @@ class Engines(Strict):
         """Refuse unknown engines and options, without asking whether they are installed."""
         self._built(base)
 
-    def settled(
+    def with_precisions(
         self, base: Path, made: Iterable[dict[str, Any]], hardware: Callable[[], Hardware]
     ) -> "Engines":
         """With each precision that the manifest leaves open written into the engine's options.
@@ -106,6 +106,18 @@ class Choices:
             return None
         engine = object_engine(self.engines.objects, self.base)
         return engine, engine_settings(self.engines.objects, engine)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The `min_confidence` of each OCR source."""
+        return {
+            source: OcrOptions.parse(
+                {"min_confidence": 0} | spec.options, f"options of {source}"
+            ).min_confidence
+            if spec.engine == "file"
+            else ocr_engine(spec, self.base).min_confidence
+            for source, spec in self.engines.ocr.items()
+        }
 
     @cached_property
     def mmf(self) -> MmfFeatures | None:

@@ -5,14 +5,16 @@ from typing import Any
 
 from lstmr.pipeline.engines.registry import ocr_engine
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.records import Record
+from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.readers.ocr_files.record import OcrRecord
+from lstmr.pipeline.records import Record, Size
 from lstmr.pipeline.stages.base import FILE, IMAGE, Sample, Stage
 from lstmr.pipeline.stages.choices import Choices, engine_settings
 
 
 class Ocr(Stage):
     name = "ocr"
-    fields = ("text", "confidence", "quad")
+    fields = ("text", "confidence", "quad", "line")
     interchangeable = True
     remedy = "Pass --ocr to use it all the same."
 
@@ -37,7 +39,21 @@ class EngineOcr(Ocr):
     slow = True
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [codec.pack_words(self.model.read(sample.picture())) for sample in samples]
+        return [self._pack(self.model.read(sample.picture())) for sample in samples]
+
+    @staticmethod
+    def _pack(found: Sequence[Any]) -> Record:
+        if not all(isinstance(each, list) for each in found):
+            return codec.pack_words(found) | codec.pack_lines(None)
+        numbers = [number for number, line in enumerate(found) for _ in line]
+        return codec.pack_words([word for line in found for word in line]) | codec.pack_lines(numbers)
+
+    def succeeds(self, earlier: dict[str, Any]) -> bool:
+        # Release 0.1 stored only the words above `min_confidence`, and no lines.
+        if "min_confidence" in self.settings or earlier.get("min_confidence", 2) > self.model.min_confidence:
+            return False
+        compared = earlier.keys() - {"version", "min_confidence", "stage version", "int8", "bfloat16"}
+        return all(hash_value(earlier[key]) == hash_value(self.settings.get(key)) for key in compared)
 
 
 class FileOcr(Ocr):
@@ -46,10 +62,11 @@ class FileOcr(Ocr):
         self.inputs = (FILE + source,)
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        records = ((sample.ocr_records.get(self.source), sample.size) for sample in samples)
-        return [
-            codec.pack_columns(record.texts, record.confidences, record.corners(size))
-            if record
-            else codec.pack_words([])
-            for record, size in records
-        ]
+        return [self._pack(sample.ocr_records.get(self.source), sample.size) for sample in samples]
+
+    @staticmethod
+    def _pack(found: OcrRecord | None, size: Size | None) -> Record:
+        if found is None:
+            return codec.pack_words([]) | codec.pack_lines(None)
+        words = codec.pack_columns(found.texts, found.confidences, found.corners(size))
+        return words | codec.pack_lines(found.lines)

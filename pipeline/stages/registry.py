@@ -13,21 +13,26 @@ from lstmr.pipeline.stages import (
     fasttext,
     objects,
     ocr,
+    offsets,
     phoc,
     relations,
+    text,
     tokens,
     visual_tokens,
 )
 from lstmr.pipeline.stages.base import OnDemandStage, Stage, Wanted
 from lstmr.pipeline.stages.choices import Choices
 
-# Each comes after its inputs. The order is part of a variant's digest, so a new one goes last.
+# Each comes after its inputs.
 _DECLARED: list[type[Stage]] = [
     ocr.Ocr,
+    text.Text,
     tokens.Tokens,
     phoc.Phoc,
     relations.Relations,
+    offsets.Offsets,
     captions.Captions,
+    captions.CaptionSpans,
     fasttext.FastText,
     objects.Objects,
     appearance.Appearance,

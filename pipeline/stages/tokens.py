@@ -1,35 +1,28 @@
-"""An image's tokens: the words of its OCR sources, fused."""
+"""An image's tokens: the most prominent lines of its text, up to 80 words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from lstmr.pipeline.features import codec
-from lstmr.pipeline.features.fusion import fuse
-from lstmr.pipeline.records import Record
-from lstmr.pipeline.stages.base import IMAGE, Sample, Stage, Summary, View
-from lstmr.pipeline.stages.choices import Choices
+from lstmr.pipeline.records import MAX_TOKENS, Record
+from lstmr.pipeline.stages.base import Sample, Stage, Summary, View
 
 
 class Tokens(Stage):
     name = "tokens"
+    inputs = ("text",)
     fields = ("text", "confidence", "quad")
     exact = ("text",)
     counted = False
 
-    def __init__(self, sources: Iterable[str]) -> None:
-        super().__init__()
-        self.inputs = (IMAGE, *(f"ocr:{source}" for source in sources))
-
-    @classmethod
-    def build(cls, choices: Choices) -> Sequence[Stage]:
-        return [cls(choices.engines.ocr)]
-
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        return [
-            codec.pack_words(fuse([codec.unpack_words(each.records[n]) for n in self.inputs[1:]], each.size))
-            for each in samples
-        ]
+        return [self._choose(sample) for sample in samples]
+
+    def _choose(self, sample: Sample) -> Record:
+        if len(sample.records["text"]["quad"]) <= MAX_TOKENS:
+            return {name: sample.records["text"][name] for name in self.fields}
+        return codec.pack_words(sample.transcript.most_prominent(MAX_TOKENS))
 
     def summarise(self, records: Iterator[Record], summary: Summary) -> None:
         quads = [record["quad"] for record in records]
@@ -41,6 +34,9 @@ class Tokens(Stage):
     @classmethod
     def show(cls, name: str, record: Record | None, view: View) -> None:
         words = codec.unpack_words(record) if record else []
-        view.values["ocr"] = [word._asdict() for word in words]
-        rows = [[number, *word] for number, word in enumerate(words)]
-        view.text.append([["token", "text", "confidence", "corners"], *rows])
+        reliable = [view.transcript.reliable[index] for index in view.transcript.indices(words)]
+        view.values["ocr"] = [word._asdict() | {"reliable": reliable[at]} for at, word in enumerate(words)]
+        rows = [[at, *word, "yes" if reliable[at] else "no"] for at, word in enumerate(words)]
+        view.text.append([["token", "text", "confidence", "corners", "reliable"], *rows])
+        if len(words) < (total := len(view.transcript.words)):
+            view.text.append(f"The tokens are the most prominent {len(words)} of {total} words.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from lstmr.manifests.schema import EngineSpec
-from lstmr.pipeline.engines.smolvlm.encoder import VisionEncoder
+from lstmr.pipeline.engines.vlm.encoder import VisionEncoder
 from lstmr.pipeline.features import codec
 from lstmr.pipeline.records import Record
 from lstmr.pipeline.stages.base import OnDemandStage, Sample
@@ -19,10 +19,9 @@ class VisualTokens(OnDemandStage):
     def from_options(cls, options: Mapping[str, Any], base: Path) -> Self:
         precision = {"precision": options["precision"]}
         encoder = VisionEncoder(
-            EngineSpec(engine="smolvlm", argument=options["model"], options=precision), base
+            EngineSpec(engine="encoder", argument=options["model"], options=precision), base
         )
         return cls(encoder, encoder.recipe())
 
     def compute(self, samples: Sequence[Sample]) -> list[Record]:
-        encoded = self.model.encode([sample.picture() for sample in samples])
-        return [{"features": codec.pack_half(tokens)} for tokens in encoded]
+        return [{"features": codec.pack_half(self.model.encode(sample.picture()))} for sample in samples]

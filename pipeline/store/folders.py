@@ -14,7 +14,7 @@ from lstmr.pipeline.store.shard import FORMAT, PART, SHARD, SHARD_SIZE, Entry, L
 
 Index = dict[str, Location]  # By key.
 RECIPE = "recipe.json"
-MODEL_FOLDER = "fasttext-model"
+_IDENTITY = ("stage", "version", "settings")
 
 
 class Store:
@@ -61,22 +61,31 @@ class Store:
             )
         return index
 
+    def equivalent_index(self, folder: str, recipe: Mapping[str, Any]) -> Index:
+        """The records in other folders that can stand in for this one's.
+
+        A folder is named after its inputs' recipes too, but a key is the digests of the inputs' content.
+        So where another OCR read the same tokens, all that follows from them is already there.
+        """
+        index: Index = {}
+        for other, stored in sorted(self.recipes().items(), reverse=True):
+            is_alike = all(stored.get(key) == json.loads(json.dumps(recipe[key])) for key in _IDENTITY)
+            if other != folder and (is_alike or other in recipe.get("earlier", ())):
+                index |= self.index(other)
+        return index
+
+    def recipes(self) -> dict[str, dict[str, Any]]:
+        """By folder, the fullest first."""
+        sizes = Counter(path.parent.name for path in sorted(self.root.glob("*/*.h5")))
+        recipes = {folder: self._stored_recipe(folder) for folder, _ in sizes.most_common()}
+        return {folder: recipe for folder, recipe in recipes.items() if recipe and "settings" in recipe}
+
     def has_parts(self, folder: str) -> bool:
         return any((self.root / folder).glob(f"{PART}-*.h5"))
-
-    def local_model(self, checksum: str = "") -> Path | None:
-        """The FastText model that was trained on this data set; with `checksum`, only that one."""
-        return next(iter(self.intact(MODEL_FOLDER, f"model-*{checksum}.bin")), None)
 
     def describe(self, folder: str, recipe: Mapping[str, Any]) -> None:
         if self._stored_recipe(folder) is None:
             write_json(self.root / folder / RECIPE, {"format": FORMAT, **recipe}, indent=2)
-
-    def settings(self) -> list[dict[str, Any]]:
-        """Those of every stage that has records here, the fullest folder first."""
-        sizes = Counter(path.parent.name for path in sorted(self.root.glob("*/*.h5")))
-        recipes = (self._stored_recipe(folder) for folder, _ in sizes.most_common())
-        return [recipe["settings"] for recipe in recipes if recipe and "settings" in recipe]
 
     def _stored_recipe(self, folder: str) -> dict[str, Any] | None:
         try:

@@ -1,13 +1,16 @@
 """RUN/recipe.json: how a run's features were made, so that new images can be treated alike."""
 
+import copy
 import json
 import logging
 import shutil
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError, check_format
+from lstmr.manifests.validation import read_yaml
 from lstmr.pipeline.features.word_vectors import WordVectors, pretrained_model
 from lstmr.pipeline.files import hash_file, replacing, write_json
 from lstmr.pipeline.records import Layout
@@ -22,18 +25,20 @@ PRECISIONS = ("int8", "bfloat16")  # The settings that `prepare` chooses by the 
 @dataclass
 class Recipe:
     variant: str
-    work: str  # Where relative paths in `engines` started.
     engines: dict[str, Any]
     settings: dict[str, dict[str, Any]]  # By stage, with its version.
     layout: Layout
     word_vectors: str | None  # The hash of the FastText model.
     shards: list[str]  # Those that the run was trained on, which `gc` keeps.
+    work: str = ""  # Release 0.1 noted where relative paths in `engines` started.
 
     def save(self, run: Path, local_model: Path | None) -> None:
         if local_model:
             with replacing(run / LOCAL_MODEL) as temporary:
                 shutil.copyfile(local_model, temporary)
-        write_json(run / RECIPE, {"format": FORMAT, **asdict(self)}, indent=2)
+        write_json(
+            run / RECIPE, {"format": FORMAT, **asdict(self), "engines": _by_name(self.engines)}, indent=2
+        )
 
     @classmethod
     def load(cls, run: Path) -> "Recipe":
@@ -45,17 +50,62 @@ class Recipe:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise InputError(f"{path} is missing or damaged. Is {run} the folder of a run?") from None
 
-    def base(self, run: Path) -> Path:
-        """The WORK that holds the run now, or else the one that it was trained in."""
-        around = run.resolve().parent.parent
-        return around if (around / "manifest.yaml").is_file() else Path(self.work)
+    def located(self, run: Path) -> tuple[dict[str, Any], Path]:
+        """Its engines, and where their relative paths start: in the WORK that holds it, or else in itself."""
+        work = run.resolve().parent.parent
+        if not (work / "manifest.yaml").is_file():
+            return self.engines, Path(self.work or run)
+        engines = copy.deepcopy(self.engines)
+        paths = {
+            Path(text).name: text
+            for text in _texts(read_yaml(work / "manifest.yaml"))
+            if Path(text).is_absolute()
+        }
+        for holder, key in _places(engines):
+            holder[key] = paths.get(holder[key], holder[key])
+        return engines, work
+
+    def changes(self, now: "Recipe") -> str | None:
+        """How the stages are now made otherwise, if they are."""
+        for name in sorted({*self.settings, *now.settings}):
+            if name not in self.settings or name not in now.settings:
+                return f"the stage {name} is {'new' if name in now.settings else 'gone'}"
+            if changes := differences(self.settings[name], now.settings[name]):
+                return f"{name}: {changes}"
+        return "it has another FastText model" if self.word_vectors != now.word_vectors else None
 
     def find_word_vectors(self, run: Path) -> WordVectors:
-        source = self.engines["fasttext"]
-        path = pretrained_model(source, self.base(run)) if source else run / LOCAL_MODEL
+        engines, base = self.located(run)
+        source = engines["fasttext"]
+        path = pretrained_model(source, base) if source else run / LOCAL_MODEL
         if not path.is_file() or hash_file(path) != self.word_vectors:
             raise InputError(f"{path} is missing, or is not the FastText model that {run} was trained with.")
         return WordVectors(path, self.word_vectors, pretrained=bool(source))
+
+
+def _places(engines: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each mapping and key under which there is a text, which may be a path."""
+    for key, value in engines.items():
+        if isinstance(value, dict):
+            yield from _places(value)
+        elif isinstance(value, str) and key != "engine":
+            yield engines, key
+
+
+def _texts(manifest: dict[str, Any]) -> Iterator[str]:
+    """Those of a manifest's engines, with the arguments that are written as NAME:ARGUMENT."""
+    for holder, key in _places(
+        {key: manifest.get(key) for key in ("ocr", "objects", "fasttext", "variants")}
+    ):
+        yield from (holder[key], holder[key].partition(":")[2])
+
+
+def _by_name(engines: dict[str, Any]) -> dict[str, Any]:
+    """A run may be sent to others, so it keeps only the last name of an absolute path."""
+    engines = copy.deepcopy(engines)
+    for holder, key in _places(engines):
+        holder[key] = Path(holder[key]).name if Path(holder[key]).is_absolute() else holder[key]
+    return engines
 
 
 def stored_layout(fields: dict[str, Any]) -> Layout:

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -141,19 +140,16 @@ class Shard:
         """Records that follow each other. They are views of one array per field."""
         # The arrays are contiguous, and a plain read of them is ten times quicker than h5py's slicing.
         records: list[Record] = [{} for _ in range(start, stop)]
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
+        with self.path.open("rb", buffering=0) as file:
             for name, field in self._fields.items():
                 offsets = field.offsets[start : stop + 1].tolist()
                 first = offsets[0]
                 array = np.empty((offsets[-1] - first, *field.row_shape), field.dtype)
-                wanted = field.position + first * field.row_bytes
-                if array.size and os.preadv(descriptor, [array.data], wanted) != array.nbytes:
+                file.seek(field.position + first * field.row_bytes)
+                if array.size and file.readinto(array.data) != array.nbytes:
                     raise OSError(f"{self.path} is cut short. `lstmr prepare` repairs it.")
                 for record, (begin, end) in zip(records, pairwise(offsets), strict=True):
                     record[name] = array[begin - first : end - first]
-        finally:
-            os.close(descriptor)
         return records
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import InputError, check_format, suggest
 from lstmr.pipeline.files import hash_bytes, replacing
-from lstmr.pipeline.readers.sources.stores import is_url
+from lstmr.pipeline.readers.sources.stores import absolute
 from lstmr.pipeline.records import Item, Layout, Size
 from lstmr.pipeline.store.recipe import VERSION, stored_layout
 from lstmr.pipeline.store.shard import FORMAT
@@ -74,9 +74,18 @@ def variant_names(work: Path) -> list[str]:
     return sorted(names, key=lambda name: (name != "default", name))
 
 
-def write_snapshot(work: Path, name: str, head: Head, table: Table) -> None:
-    inside = f"{work}/"
-    items = [item._replace(path=item.path and item.path.removeprefix(inside)) for item in table.items]
+def write_snapshot(work: Path, name: str, head: Head, table: Table, project: Path) -> None:
+    """The paths of images inside `project`, a folder around WORK, are stored as relative ones."""
+    own, near, up = f"{work}/", f"{project}/", "../" * len(work.relative_to(project).parts)
+
+    def stored(path: str) -> str:  # Not with relpath, as there may be millions.
+        return (
+            up + path[len(near) :]
+            if path.startswith(near) and not path.startswith(own)
+            else path.removeprefix(own)
+        )
+
+    items = [item._replace(path=item.path and stored(item.path)) for item in table.items]
     body = json.dumps({"items": items, "sizes": table.sizes, "columns": table.columns}).encode()
     first = json.dumps({"format": FORMAT, "checksum": hash_bytes(body), **asdict(head)}).encode()
     with replacing(snapshot_path(work, name)) as temporary, temporary.open("wb") as file:
@@ -112,10 +121,7 @@ def read_snapshot(work: Path, name: str) -> tuple[Head, Table]:
     head, body = _read(work, name)
     table = json.loads(body)
     items = [Item.from_json(row) for row in table["items"]]
-    items = [
-        item._replace(path=item.path and (item.path if is_url(item.path) else str(work / item.path)))
-        for item in items
-    ]
+    items = [item._replace(path=item.path and absolute(work, item.path)) for item in items]
     return head, Table(items, [size and tuple(size) for size in table["sizes"]], table["columns"])
 
 

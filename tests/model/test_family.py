@@ -12,7 +12,7 @@ import lstmr
 from lstmr.manifests import settings as presets
 from lstmr.model import family
 from lstmr.model.run import WEIGHTS, Run, read_tensors
-from lstmr.model.writing import Emitted, Sentence
+from lstmr.model.sentence import Emitted, Sentence
 from tests.support import run, run_json, tiny_work
 
 

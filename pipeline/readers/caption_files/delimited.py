@@ -56,7 +56,8 @@ def _lacks_a_separator(row: TableRow, columns: Columns) -> bool:
 
 def _swallowed_row(row: TableRow, columns: Columns) -> tuple[str, bool] | None:
     """Two stray quotes make one cell of all that lies between them."""
-    if len(row.written) == 1 or any(map(is_written_list, row.cells.values())):
+    has_lines = any("\n" in cell for name, cell in row.cells.items() if name != "transcript")
+    if not has_lines or any(map(is_written_list, row.cells.values())):
         return None
     column = columns.file or columns.id
     index, own = list(row.cells).index(column), row.cells[column].strip()

@@ -1,13 +1,16 @@
 """The rows that `caption -o` writes: text as cells that stay text in a spreadsheet, and the way back."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from lstmr.pipeline.readers.caption_files.formats import ROW_LAYOUTS, Rows
-from lstmr.pipeline.readers.columns import Fields
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.readers.caption_files.formats import ROW_LAYOUTS, Rows, read_rows
+from lstmr.pipeline.readers.columns import Fields, captions_in
 from lstmr.pipeline.readers.values import is_written_list
 
-COLUMNS = ["image", "caption", "confidence"]
+COLUMNS = ["image", "caption", "confidence", "transcript"]
 GUARD = "'"
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+|[ap]m)?|true|false", re.IGNORECASE)  # Dates and times too.
@@ -40,3 +43,22 @@ def _as_written(row: dict[str, Any]) -> dict[str, Any]:
         return row | {"caption": [caption]}
     text = from_cell(caption)
     return row | {"image": from_cell(image), "caption": caption if text == caption else [text]}
+
+
+class Draft(NamedTuple):
+    image: str
+    caption: str
+    confidence: float | None
+    row: dict[str, Any]
+
+
+def read_drafts(path: str) -> Iterator[Draft]:
+    """The rows of a file of `caption -o`, however it has been edited since."""
+    fields = Fields()
+    for place, row in read_rows(path, fields):
+        columns, confidence = fields.columns(tuple(row)), None
+        if not (columns.file and columns.captions and isinstance(row[columns.file], str)):
+            raise InputError(f'{place}: a row of `lstmr caption` has an "image" and a "caption".')
+        with suppress(ValueError):
+            confidence = float(str(row.get("confidence")).replace(",", "."))
+        yield Draft(row[columns.file].strip(), "".join(captions_in(row, fields, place)[:1]), confidence, row)

@@ -109,9 +109,9 @@ def _rows_of(words: list[Word], texts: list[str], boxes: Any) -> list[int] | Non
         # How far the word reaches out of each box, in whole pixels.
         outside = np.maximum((boxes - box) * (1, 1, -1, -1), 0).sum(axis=1).round() * (word.quad is not None)
         choices = [
-            (outside[row], token != text, row in rows, row)
+            (text not in token, outside[row], token != text, row in rows, row)
             for row, token in enumerate(texts)
-            if text in token
+            if text in token or (len(token) == 1 and text.startswith(token) and word.quad)  # F R E S H
         ]
         if not choices:
             return None

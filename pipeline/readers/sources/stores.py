@@ -4,6 +4,8 @@ Locations are strings, as there may be millions. Local ones go straight to the s
 import and keeps the change time in their stamps.
 """
 
+# ruff: noqa: PTH100, PTH111, PTH118
+
 import errno
 import os
 import re
@@ -27,7 +29,7 @@ def is_url(location: object) -> bool:
 
 def absolute(base: Path, name: str) -> str:
     # A link keeps its name: in Hugging Face's cache, metadata.jsonl leads to a file without a suffix.
-    return name if is_url(name) else os.path.abspath(base / Path(name).expanduser())  # noqa: PTH100
+    return name if is_url(name) else os.path.abspath(os.path.join(base, os.path.expanduser(name)))
 
 
 def expand(location: str) -> list[str]:

@@ -11,7 +11,7 @@ from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.lstm_r.plus import softmax_loss
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.writing import DANGLING, Emitted, spell, written
+from lstmr.model.sentence import DANGLING, Emitted, spell, written
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.vocabulary import END, START, UNK
 from tests.model.lstm_r.made_up import decode, features, untrained

@@ -10,9 +10,9 @@ from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
 from lstmr.model.lstm_r.swapping import swap_names
 from lstmr.model.lstm_r.token_features import geometry_features
-from lstmr.model.training.splits import divide
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.vocabulary import END
+from lstmr.pipeline.prepared.splits import divide
 from lstmr.pipeline.records import Item
 from tests.model.lstm_r.made_up import LAYOUT, features, untrained
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lstmr.model.lstm_r.examples import with_near_misses
 from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.written_form import Written, WrittenForm
-from lstmr.model.writing import Emitted
+from lstmr.model.sentence import Emitted
 from lstmr.pipeline.features.captions import CaptionRules, caption_spans
 
 RULES = CaptionRules(any_script=True, affixes=True)

@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from lstmr.model.pretrained.tokenizer import Tokenizer
-from lstmr.pipeline.engines.smolvlm.files import (
+from lstmr.pipeline.engines.vlm.files import (
     DEFAULT_MODEL,
     PREPROCESSOR,
     TOKENIZER,

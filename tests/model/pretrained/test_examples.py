@@ -5,7 +5,7 @@ import torch
 from lstmr.model.pretrained.batching import Row, collate
 from lstmr.model.pretrained.network import Network
 from lstmr.model.pretrained.swapping import Names, swap_name
-from lstmr.pipeline.engines.smolvlm.files import ModelFiles
+from lstmr.pipeline.engines.vlm.files import ModelFiles
 
 
 def test_turns_that_share_a_row_are_scored_as_if_each_stood_alone(tiny_model):

@@ -13,7 +13,7 @@ from PIL import Image
 import lstmr
 from lstmr.model.run import WEIGHTS, read_tensors
 from lstmr.model.training.loop import Trainer
-from lstmr.pipeline.engines.smolvlm.encoder import fastest_precision
+from lstmr.pipeline.engines.vlm.encoder import fastest_precision
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
 from tests.support import rosetta_row, run, run_json, tiny_work, write_rows
 

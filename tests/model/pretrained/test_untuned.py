@@ -13,9 +13,9 @@ import lstmr
 from lstmr.manifests.errors import InputError
 from lstmr.model.pretrained.batching import VISUAL
 from lstmr.pipeline.engines.precision import default_precision
-from lstmr.pipeline.engines.smolvlm import network
-from lstmr.pipeline.engines.smolvlm.encoder import fastest_precision
-from lstmr.pipeline.engines.smolvlm.files import CONFIG, DEFAULT_MODEL, WEIGHTS, ModelFiles
+from lstmr.pipeline.engines.vlm import network
+from lstmr.pipeline.engines.vlm.encoder import fastest_precision
+from lstmr.pipeline.engines.vlm.files import CONFIG, DEFAULT_MODEL, WEIGHTS, ModelFiles
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lstmr.model.report.scene_text import Reading, SceneText, uncopied
-from lstmr.model.writing import Emitted
+from lstmr.model.sentence import Emitted
 from lstmr.pipeline.records import Item, Word
 
 

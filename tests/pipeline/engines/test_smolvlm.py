@@ -4,7 +4,7 @@ import pytest
 import torch
 from openvino import opset13 as ops
 
-from lstmr.pipeline.engines.smolvlm.int8 import quantise
+from lstmr.pipeline.engines.vlm.int8 import quantise
 
 
 @pytest.mark.parametrize(("mode", "approximate"), [("TANH", "tanh"), ("ERF", "none")])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """For code that makes many small objects and no cycles: the collector would walk them again and again."""
     enabled = gc.isenabled()
     gc.disable()

@@ -1,20 +1,20 @@
-"""SmolVLM's vision encoder: a picture, as one tile, to the visual tokens that its language model reads."""
+"""A model's vision encoder: a picture, as one tile, to the visual tokens that its language model reads."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL.Image import Image, Resampling
+from PIL.Image import Image
 
+from lstmr.manifests.errors import InputError
 from lstmr.manifests.validation import Strict
 from lstmr.pipeline.engines.base import Engine
 from lstmr.pipeline.engines.conversion import convert_once
 from lstmr.pipeline.engines.precision import Hardware, Precision, fastest, runnable
-from lstmr.pipeline.engines.smolvlm.files import CONFIG, DEFAULT_MODEL, ModelFiles
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu
+from lstmr.pipeline.engines.vlm.files import DEFAULT_MODEL, ModelFiles
 from lstmr.pipeline.files import hash_value
 
 VERSION = 1
@@ -40,29 +40,35 @@ class VisionEncoder(Engine):
             convert_once(self._converted, "the vision encoder", self._convert)
 
     def _uses_openvino(self, device: str) -> bool:
-        return device == "cpu" or self._int8
+        return self._int8 or (device == "cpu" and self.options.precision == "bfloat16")
 
     def _convert(self, scratch: Path) -> Any:
-        from lstmr.pipeline.engines.smolvlm.network import convert
+        from lstmr.pipeline.engines.vlm.network import Encoder, Processor, convert
 
-        return convert(self._files, self._int8)
+        encoder = Encoder(self._files, Processor(self._files))
+        try:
+            return convert(encoder, self._int8)
+        except Exception as error:
+            raise InputError(
+                f"OpenVINO cannot convert the vision encoder of {self.argument}: {error!s:.300}\n"
+                "With --set precision=float32 it runs in PyTorch."
+            ) from None
 
     def load(self, device: str, threads: int) -> None:
-        self._side = self._files.read(CONFIG)["vision_config"]["image_size"]
+        from lstmr.pipeline.engines.vlm.network import Encoder, Processor, in_torch
+
+        self._processor = Processor(self._files)
         floats: Precision = "bfloat16" if "bfloat16" in self.options.precision else "float32"
         if self._uses_openvino(device):
             self.fetch(device)
             compiled = compile_for_cpu(self._converted, threads, runnable(floats, "cpu") == "bfloat16")
-            self._network = lambda tiles: np.concatenate([compiled(tile[None])[0] for tile in tiles])
+            self._network = lambda pixels: compiled(pixels.numpy())[0]
         else:
-            from lstmr.pipeline.engines.smolvlm.network import on_device
+            self._network = in_torch(Encoder(self._files, self._processor), device, runnable(floats, device))
 
-            self._network = on_device(self._files, device, runnable(floats, device))
-
-    def encode(self, images: Sequence[Image]) -> np.ndarray:
-        """(images, visual tokens, width)"""
-        square = self._side, self._side
-        return self._network(np.array([image.resize(square, Resampling.LANCZOS) for image in images]))
+    def encode(self, image: Image) -> np.ndarray:
+        """(visual tokens, width)"""
+        return self._network(self._processor.pixels(image)["pixel_values"])
 
     @cached_property
     def _files(self) -> ModelFiles:
@@ -71,7 +77,7 @@ class VisionEncoder(Engine):
     @cached_property
     def _converted(self) -> Path:
         key = hash_value([VERSION, self._files.digest, self._int8, version("openvino")])
-        return cache_folder() / f"smolvlm-{key}.xml"
+        return cache_folder() / f"encoder-{key}.xml"
 
     @property
     def _int8(self) -> bool:

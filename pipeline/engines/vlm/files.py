@@ -1,19 +1,21 @@
 """A pretrained model's files, from a folder or from Hugging Face, checked before anything is loaded."""
 
 import json
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.support import cache_folder, download
-from lstmr.pipeline.files import hash_value
+from lstmr.pipeline.files import hash_value, write_json
 from lstmr.pipeline.memo import Memo
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-MODEL_TYPE = "idefics3"
-CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
-TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
+INSTEAD = "pretrained:DIR, or --set model=DIR"
+CONFIG = "config.json"
+PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
+FREE_TILE_SIDE = 448  # For a model that takes any size. Patches of 14 and of 16 pixels fit, also in pairs.
 
 
 class ModelFiles:
@@ -27,8 +29,7 @@ class ModelFiles:
         self._repository, _, self._revision = name.partition("@")
 
     def _folder_with(self, *files: str) -> Path:
-        instead = "pretrained:DIR, or --set model=DIR"
-        return self._local or download(self._repository, files, instead, revision=self._revision or None)
+        return self._local or download(self._repository, files, INSTEAD, revision=self._revision or None)
 
     @cached_property
     def name(self) -> str:
@@ -37,20 +38,48 @@ class ModelFiles:
 
     @cached_property
     def folder(self) -> Path:
-        """The architecture is checked first, so that the weights of another are not downloaded."""
+        """The kind of model is checked first, so that the weights of another kind are not downloaded."""
         folder = self._folder_with(CONFIG)
         config = _read_json(folder / CONFIG)
-        if config.get("model_type") != MODEL_TYPE:
+        if "vision_config" not in config:
             found = (config.get("architectures") or [config.get("model_type")])[0]
             raise InputError(
-                f"{self._local or self._repository} has the architecture {found}, which is not supported. "
-                f"Name an Idefics3ForConditionalGeneration, such as {DEFAULT_MODEL}."
+                f"{self._local or self._repository} is a {found}, which does not write about pictures. "
+                f"Name a model that AutoModelForImageTextToText loads, such as {DEFAULT_MODEL}."
             )
         self._revision = folder.name  # The branch may move between two downloads.
-        self._folder_with(PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, WEIGHTS)
+        listing = cache_folder() / f"files-{self._revision}.json"
+        if not self._local:
+            if not listing.exists():
+                write_json(listing, {"files": self._published(folder)})
+            self._folder_with(*_read_json(listing)["files"])
         if not any(folder.glob("model*.safetensors")):
-            raise InputError(f"{folder} has no {WEIGHTS}. Other formats are not loaded: they can run code.")
+            raise InputError(
+                f"{folder} has no model.safetensors. Other formats can run code, and are not loaded."
+            )
         return folder
+
+    def _published(self, folder: Path) -> list[str]:
+        """The repository's files that are needed. Without a network, those that are here have to do."""
+        from huggingface_hub import list_repo_files
+
+        try:
+            names = list_repo_files(self._repository, revision=self._revision)
+        except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
+            if not any(folder.glob("model*.safetensors")):
+                raise InputError(
+                    f"Hugging Face did not list the files of {self._repository}: {error}"
+                ) from None
+            names = [path.name for path in folder.iterdir()]
+        return [
+            name
+            for name in names
+            if re.fullmatch(r"model[^/]*\.safetensors|[^/]+\.(json|jinja|txt|model)", name)
+        ]
+
+    @property
+    def tile_side(self) -> int:
+        return self.read(CONFIG)["vision_config"].get("image_size") or FREE_TILE_SIDE
 
     def read(self, file: str) -> dict[str, Any]:
         return _read_json(self.folder / file)
@@ -61,7 +90,8 @@ class ModelFiles:
         memo = Memo(cache_folder(), "models")
         weights = [memo.hash_of(path) for path in sorted(self.folder.glob("model*.safetensors"))]
         memo.save()
-        return hash_value([weights, self.read(CONFIG), self.read(PREPROCESSOR)])
+        images = PREPROCESSOR if (self.folder / PREPROCESSOR).exists() else PROCESSOR
+        return hash_value([weights, self.read(CONFIG), self.read(images)])
 
 
 def _read_json(path: Path) -> dict[str, Any]:

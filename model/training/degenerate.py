@@ -1,26 +1,19 @@
-"""Warnings about a run that will finish, but will be of little use."""
+"""Warnings about captions that are nearly all the same, which a score does not show."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from lstmr.manifests.errors import counted
 from lstmr.model.family import Family
 from lstmr.pipeline.records import Item
 
 log = logging.getLogger(__name__)
 
-FEWEST_IMAGES = 1000  # To learn a language from scratch.
 FEWEST_COMPARED = 5
 WAY_OUT = "--preset pretrained, which tunes a model that can already write (docs/pretrained.md)"
 
 
-def check_data(training: Sequence[Item], validation: Sequence[Item], from_scratch: bool) -> None:
-    if from_scratch and len(training) < FEWEST_IMAGES:
-        log.warning(
-            f"This preset learns the language from scratch, and {counted(len(training), 'training image')} "
-            f"is too few for that unless the captions follow a pattern. Try {WAY_OUT}."
-        )
+def check_references(validation: Sequence[Item]) -> None:
     if commonest := _nearly_all([item.captions[0] for item in validation]):
         log.warning(
             f'The validation images nearly all have the same caption ("{commonest}"), so CIDEr-D will say '

@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from lstmr.pipeline.execution.letters import LANGUAGES, mention_unwritable
+from lstmr.pipeline.execution.alphabets import LANGUAGES, mention_unwritable
 from lstmr.pipeline.records import Item
 from lstmr.pipeline.stages.choices import Choices, Engines
 from lstmr.pipeline.stages.ocr import Ocr

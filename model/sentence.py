@@ -1,7 +1,7 @@
 """A caption's words as text: plain for scoring, or as people write."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lstmr.pipeline.text import normalise
@@ -37,15 +37,27 @@ class Sentence(NamedTuple):
         return " ".join(word.text for word in self.words)
 
 
+def without_chance_matches(words: Sequence[Emitted], is_common: Callable[[str], bool]) -> list[Emitted]:
+    """An "a" or "the" is the sentence's own, unless it is copied in one run with a word that is not common."""
+    runs: list[list[Emitted]] = []
+    for word in words:
+        before = runs[-1][-1].token if runs else None
+        if before is None or word.token != before + 1:
+            runs.append([])
+        runs[-1].append(word)
+    return [
+        Emitted(word.text) if all(is_common(each.text) for each in run) else word
+        for run in runs
+        for word in run
+    ]
+
+
 def spell(words: Sequence[Emitted], texts: Sequence[str]) -> list[str]:
     """Copied words as the picture spells them, and a capital at the start."""
     spelt = []
-    for place, word in enumerate(words):
+    for word in words:
         text = word.text
-        neighbours = [*words[max(place - 1, 0) : place], *words[place + 1 : place + 2]]
-        # A lone "the" is the sentence's own, although the picture happens to have one too.
-        quoted = text not in DANGLING or any(other.token is not None for other in neighbours)
-        if word.token is not None and quoted:
+        if word.token is not None:
             bare = texts[word.token].strip(SENTENCE_MARKS)
             text = bare if bare and normalise(bare) == text else texts[word.token]
         spelt.append(text)

@@ -1,1 +1,0 @@
-"""SmolVLM's files, and its vision encoder."""

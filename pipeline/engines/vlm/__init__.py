@@ -1,0 +1,1 @@
+"""A vision-language model's files, and its vision encoder."""

@@ -1,0 +1,113 @@
+"""Any vision-language model, through transformers' `Auto` classes."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+
+from lstmr.manifests.errors import InputError
+from lstmr.pipeline.engines.conversion import load_whole
+from lstmr.pipeline.engines.precision import Precision, autocast, to_numpy
+from lstmr.pipeline.engines.support import compile_for_cpu
+from lstmr.pipeline.engines.vlm.files import ModelFiles
+
+
+def load_model(files: ModelFiles) -> Any:
+    """In the type that it was saved in, so that each caller widens only the half that it needs."""
+    options = {"use_safetensors": True, "trust_remote_code": False, "dtype": "auto"}
+    return load_whole(transformers.AutoModelForImageTextToText, files.folder, "model", **options)
+
+
+def release(part: nn.Module) -> None:
+    """Free the weights of the half that a process does not use."""
+    for weight in part.parameters():
+        weight.data = weight.data.new_empty(0)
+
+
+class Processor:
+    """A model's processor for pictures of one tile. Every picture then takes the same places in a prompt."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        transformers.logging.set_verbosity_error()
+        try:
+            self.own = transformers.AutoProcessor.from_pretrained(files.folder, trust_remote_code=False)
+            self.tokenizer, images = self.own.tokenizer, self.own.image_processor
+        except Exception as error:
+            raise InputError(f"{files.folder} holds no processor for pictures and text: {error}") from None
+        if not self.own.chat_template:
+            raise InputError(f"{files.folder} has no chat template, so it cannot be asked for a caption.")
+        self._side = files.tile_side
+        for switch in ("do_resize", "do_image_splitting"):
+            if hasattr(images, switch):
+                setattr(images, switch, False)
+
+    def pixels(self, image: Image.Image) -> dict[str, Tensor]:
+        tile = image.resize((self._side, self._side), Image.Resampling.LANCZOS)
+        found = self.own.image_processor(images=[[tile]], return_tensors="pt")
+        return {name: each for name, each in found.items() if isinstance(each, Tensor)}
+
+    def with_picture(self, text: str) -> dict[str, Tensor]:
+        """The model's inputs for a text that has the chat template's mark for one picture."""
+        return dict(
+            self.own(text=[text], images=[[self.blank]], add_special_tokens=False, return_tensors="pt")
+        )
+
+    @cached_property
+    def blank(self) -> Image.Image:
+        return Image.new("RGB", (self._side, self._side), "white")
+
+
+class Encoder(nn.Module):
+    """One picture's `pixel_values` to its visual tokens. Its other inputs are the same for every picture."""
+
+    def __init__(self, files: ModelFiles, processor: Processor) -> None:
+        super().__init__()
+        self.model = load_model(files)
+        release(self.model.get_decoder())
+        release(self.model.get_output_embeddings())
+        self.others = processor.pixels(processor.blank)
+        self.example = self.others.pop("pixel_values")
+        self.float().eval().requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        others = {name: each.to(pixels.device) for name, each in self.others.items()}
+        tokens = self.model.get_image_features(pixel_values=pixels, **others, return_dict=True).pooler_output
+        return tokens[0].reshape(-1, tokens[0].shape[-1])
+
+
+def in_torch(encoder: Encoder, device: str, precision: Precision) -> Callable[[Tensor], np.ndarray]:
+    encoder.to(device)
+
+    @torch.inference_mode()
+    def run(pixels: Tensor) -> np.ndarray:
+        with autocast(device, precision):
+            return to_numpy(encoder(pixels.to(device)))
+
+    return run
+
+
+def convert(encoder: Encoder, int8: bool) -> Any:
+    import openvino
+    from openvino import opset13 as ops
+    from openvino.utils import replace_node
+
+    from lstmr.pipeline.engines.vlm.int8 import quantise
+
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        model = openvino.convert_model(encoder, example_input=encoder.example, input=[*encoder.example.shape])
+    # A model searches its input for tiles that only pad a batch. There are none, so all shapes can be fixed.
+    for search in (node for node in model.get_ordered_ops() if node.get_type_name() == "NonZero"):
+        probe = compile_for_cpu(
+            openvino.Model([ops.result(search)], model.get_parameters()).clone(), threads=1
+        )
+        replace_node(search, ops.constant(probe(encoder.example.numpy())[0]))
+    model.validate_nodes_and_infer_types()
+    if int8:
+        quantise(model)
+    return model

@@ -1,0 +1,168 @@
+"""All the text of a picture: its words in reading order, with their lines and blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from statistics import median
+from typing import Any, NamedTuple
+
+from lstmr.pipeline.features.fusion import Reading, fuse
+from lstmr.pipeline.features.layout import Box, arrange
+from lstmr.pipeline.records import Quad, Word
+from lstmr.pipeline.text import UNSPACED, is_single_letter
+
+SHORT, CERTAIN = 2, 0.998  # Letters, and the confidence at which so short a word needs no neighbour.
+SURE_LETTER = 0.97
+FEWEST_SPACED_LETTERS = 3  # "Plan B" and "I a" are words.
+SPACED_WORD_GAP = 1.4  # Times the usual gap between the letters.
+
+
+class Line(NamedTuple):
+    text: str
+    block: int
+    quad: Quad | None
+    words: range  # Indices into the transcript's words.
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """Each list has one value a word. Lines and blocks are numbered from 0, in reading order."""
+
+    words: list[Word]
+    line_numbers: list[int]
+    block_numbers: list[int]
+    reliable: list[bool]  # Whether a caption may quote it.
+
+    @classmethod
+    def of(cls, blocks: Sequence[Sequence[Sequence[Reading]]]) -> "Transcript":
+        transcript = cls([], [], [], [])
+        lines = ((number, line) for number, block in enumerate(blocks) for line in block)
+        for line_number, (block_number, line) in enumerate(lines):
+            transcript.words.extend(reading.word for reading in line)
+            transcript.reliable.extend(reading.reliable for reading in line)
+            transcript.line_numbers.extend([line_number] * len(line))
+            transcript.block_numbers.extend([block_number] * len(line))
+        return transcript
+
+    def to_json(self) -> list[list[Any]]:
+        columns = zip(self.words, self.line_numbers, self.block_numbers, self.reliable, strict=True)
+        return [[*word, *rest] for word, *rest in columns]
+
+    @classmethod
+    def from_json(cls, rows: list[list[Any]]) -> "Transcript":
+        words = [
+            Word(text, confidence, quad and tuple(map(tuple, quad))) for text, confidence, quad, *_ in rows
+        ]
+        return cls(words, *([row[at] for row in rows] for at in (3, 4, 5)))
+
+    def of_tokens(self, tokens: Sequence[Word]) -> "Transcript":
+        """The part of it that an image's tokens make up."""
+        chosen = self.indices(tokens)
+        lines, blocks = (
+            [numbers[at] for at in chosen] for numbers in (self.line_numbers, self.block_numbers)
+        )
+        return Transcript(list(tokens), lines, blocks, [self.reliable[at] for at in chosen])
+
+    def __str__(self) -> str:
+        return "\n\n".join("\n".join(line.text for line in block) for block in self.blocks)
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        lines = []
+        for _, run in groupby(range(len(self.words)), self.line_numbers.__getitem__):
+            indices = list(run)
+            words = [self.words[index] for index in indices]
+            quad = Box.around(words).quad() if any(word.quad for word in words) else None
+            text = " ".join(word.text for word in words)
+            lines.append(Line(text, self.block_numbers[indices[0]], quad, range(indices[0], indices[-1] + 1)))
+        return lines
+
+    @cached_property
+    def blocks(self) -> list[list[Line]]:
+        return [list(block) for _, block in groupby(self.lines, lambda line: line.block)]
+
+    @property
+    def main_block(self) -> list[Line]:
+        """The most prominent block; empty if there is no text."""
+        return max(self.blocks, key=self.prominence, default=[])
+
+    def prominence(self, block: Sequence[Line]) -> float:
+        """The height of its letters in pixels. Unreliable words count half, and words without a box nothing."""
+        weighted = letters = 0.0
+        for index in range(block[0].words.start, block[-1].words.stop):
+            word = self.words[index]
+            height = Box.around([word]).height if word.quad else 0.0
+            weighted += len(word.text) * height * (1 if self.reliable[index] else 0.5)
+            letters += len(word.text)
+        return weighted / letters
+
+    def most_prominent(self, limit: int) -> list[Word]:
+        """At most `limit` words in reading order: whole lines, unless a line alone is longer than that."""
+        if len(self.words) <= limit:
+            return self.words
+        chosen: list[int] = []
+        for block in sorted(self.blocks, key=self.prominence, reverse=True):
+            for line in block:
+                room = limit - len(chosen)
+                if room < len(line.words) <= limit:
+                    break
+                chosen += line.words[:room]
+        return [self.words[index] for index in sorted(chosen)]
+
+    def indices(self, tokens: Sequence[Word]) -> list[int]:
+        """Where each of an image's tokens stands among the words."""
+        if tokens == self.words:
+            return list(range(len(tokens)))
+        first = {word: index for index, word in reversed(list(enumerate(self.words)))}
+        return [first[token] for token in tokens]
+
+
+def transcribe(sources: Sequence[list[Reading]]) -> Transcript:
+    """Where sources read one place differently, the readings that lost follow the rest in blocks of their own."""
+    blocks = [block for readings in fuse(sources) for block in in_blocks(readings)]
+    blocks = [[list(_join_spaced_letters(line)) for line in block] for block in blocks]
+    for block in blocks:
+        _doubt_short_words([reading for line in block for reading in line])
+    return Transcript.of(blocks)
+
+
+def _doubt_short_words(block: Sequence[Reading]) -> None:
+    """An engine is as sure of a stray mark or a piece of a word as of "a" and "of". The neighbours tell."""
+    lengths = [sum(map(str.isalnum, each.word.text)) for each in block]
+    reliable = [each.reliable for each in block]
+    for at, reading in enumerate(block):
+        if lengths[at] > SHORT or reading.word.confidence is None or UNSPACED.search(reading.word.text):
+            continue
+        beside = [other for other in (at - 1, at + 1) if 0 <= other < len(block)]
+        is_in_phrase = all(reliable[other] for other in beside) and max(lengths) > SHORT
+        if lengths[at]:
+            is_in_phrase &= lengths[at] == SHORT or reading.word.is_at_least(SURE_LETTER)
+            reading.reliable &= is_in_phrase or (lengths[at] == SHORT and reading.word.is_at_least(CERTAIN))
+        else:
+            reading.reliable &= is_in_phrase and len(beside) == 2 and reading.word.text in "&+"
+
+
+def in_blocks(readings: Sequence[Reading]) -> list[list[list[Reading]]]:
+    blocks = arrange([each.word for each in readings], [each.line for each in readings]) if readings else []
+    return [[[readings[index] for index in line] for line in block] for block in blocks]
+
+
+def _join_spaced_letters(line: Sequence[Reading]) -> Iterator[Reading]:
+    """F R E S H becomes FRESH. A gap that is wider than the others starts a new word."""
+    for spaced, group in groupby(
+        line, lambda each: bool(each.word.quad) and is_single_letter(each.word.text)
+    ):
+        run = list(group)
+        if not spaced or len(run) < FEWEST_SPACED_LETTERS:
+            yield from run
+            continue
+        boxes = [Box.around([each.word]) for each in run]
+        steps = [abs(b.centre - a.centre) for a, b in pairwise(boxes)]
+        widest = SPACED_WORD_GAP * median(steps)
+        cuts = [0, *(at for at, step in enumerate(steps, 1) if step > widest), len(run)]
+        for start, end in pairwise(cuts):
+            words = [each.word for each in run[start:end]]
+            confidence = min((word.confidence for word in words if word.confidence is not None), default=None)
+            joined = Word("".join(word.text for word in words), confidence, Box.around(words).quad())
+            yield Reading(joined, run[start].line, all(each.reliable for each in run[start:end]))
