@@ -1,6 +1,6 @@
 """The figures of docs/pretrained.md, for one model on one split of a prepared WORK.
 
-    python -m benchmarks.quality RUN WORK [--split val] [--brands FILE]... [--truth DIR] [--alone] [--json]
+    python -m benchmarks.quality RUN WORK [--split val] [--brands FILE]... [--truth DIR] [--books FILE] [--alone]
 
 RUN is a run's folder, or pretrained[:MODEL]. CIDEr-D is lstmr's own, with its own tokeniser.
 """
@@ -15,9 +15,9 @@ from typing import Any
 import click
 
 from lstmr.cli.common import json_option, print_json, print_table
-from lstmr.manifests.settings import parse_overrides
+from benchmarks.titles import plain_words
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.predicting import made_ready, open_variant, predict
+from lstmr.model.predicting import items_of, predict
 from lstmr.model.run import Run
 from lstmr.model.sentence import DANGLING, Sentence
 from lstmr.pipeline.prepared.variant import Variant
@@ -25,7 +25,7 @@ from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
 from lstmr.pipeline.records import TRAINING, Item
 from lstmr.pipeline.text import WORD, normalise
 
-ALONE = ["hold_quotes=false", "copy_bonus=0", "spelling_bonus=0", "must_mention=0"]
+ALONE = ["hold_quotes=false", "copy_bonus=0", "spelling_bonus=0"]
 
 Captions = Sequence[tuple[Item, Sentence]]
 
@@ -85,6 +85,30 @@ def truth_figures(captions: Captions, folder: Path) -> dict[str, Any]:
     }
 
 
+def book_figures(captions: Captions, variant: Variant, file: Path) -> dict[str, Any]:
+    """A title is read if all its words are in the transcript, and given if they are in the caption in order."""
+    books = {row["image"]: row for row in json.loads(file.read_bytes())}
+    titles, both, invented = [], [], []
+    for item, sentence in captions:
+        title, author = (plain_words(books[item.file][part]) for part in ("title", "author"))
+        read, written = set(plain_words(str(variant.transcript(item)))), " ".join(plain_words(sentence.written))
+        has_title, has_author = (f" {' '.join(each)} " in f" {written} " for each in (title, author))
+        titles += [has_title] if read >= set(title) else []
+        is_exact = plain_words(sentence.written) == plain_words(item.captions[0])
+        both += [(has_title and has_author, is_exact)] if read >= {*title, *author} else []
+        names = [word.removesuffix("'s") for word in sentence.written.split()[1:] if word != word.lower() or re.search(r"\d", word)]
+        stems = plain_words(str(variant.transcript(item)).replace("'s", ""))
+        invented.append(not set(plain_words(" ".join(names))) <= {*read, *title, *author, *stems})
+    return {
+        "titles_read": len(titles),
+        "title_given": percent(titles),
+        "both_read": len(both),
+        "both_given": percent(each for each, _ in both),
+        "both_exact": percent(each for _, each in both),
+        "invented": percent(invented),
+    }
+
+
 @click.command(help=__doc__)
 @click.argument("source", metavar="RUN")
 @click.argument("work", type=click.Path(exists=True, path_type=Path))
@@ -93,6 +117,7 @@ def truth_figures(captions: Captions, folder: Path) -> dict[str, Any]:
 @click.option("--limit", type=click.IntRange(min=1), help="Use only the first N of those.")
 @click.option("--brands", multiple=True, type=Path, help="Rows of `image` and `brand`, for each split.")
 @click.option("--truth", type=Path, help="The words that are really in each image.")
+@click.option("--books", type=Path, help="Rows of `image`, `title` and `author`.")
 @click.option("--alone", is_flag=True, help="Do not hold the model to the OCR.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a decoding setting.")
 @click.option("-o", "--output", type=Path, help="Write the captions here.")
@@ -105,18 +130,19 @@ def main(
     limit: int | None,
     brands: tuple[Path, ...],
     truth: Path | None,
+    books: Path | None,
     alone: bool,
     overrides: tuple[str, ...],
     output: Path | None,
     as_json: bool,
 ) -> None:
-    run = Run.load(source)
-    changes = parse_overrides([*ALONE * alone, *overrides])
-    run.family.settings = run.family.Settings.parse(run.family.settings.model_dump() | changes, "--set")
-    variant = open_variant(run, work)
-    items = made_ready(run, variant, variant.split(split)[::every][:limit])
-    captions = list(zip(items, predict(run, variant, items), strict=True))
+    run = Run.load(source, overrides=[*ALONE * alone, *overrides])
+    variant = Variant(work, run.variant)
+    items = items_of(run, variant, split)[::every][:limit]
+    captions = list(zip(items, predict(run, variant, items).values(), strict=True))
     report = {"images": len(items), "words_per_caption": fmean(len(each.words) for _, each in captions)}
+    report["longest"] = max(len(each.written.split()) for _, each in captions)
+    report |= book_figures(captions, variant, books) if books else {}
     if all(item.captions for item in items):
         cider = CiderD({str(item.id): item.captions for item in items})
         report["CIDEr-D"] = cider.mean({str(item.id): each.plain for item, each in captions})

@@ -50,7 +50,20 @@ class Chat:
     def encode(self) -> Any:
         """Text to pieces. A caption or a sign that spells out a control token stays text."""
         options = {"add_special_tokens": False, "split_special_tokens": True}
-        return lru_cache(1 << 16)(lambda text: tuple(self._tokenizer.encode(text, **options)))
+        # Some tokenisers put a space before a text's start, so each is encoded as the rest of another.
+        skipped = len(self._tokenizer.encode("\n", **options))
+        return lru_cache(1 << 16)(
+            lambda text: tuple(self._tokenizer.encode(f"\n{text}", **options)[skipped:])
+        )
+
+    def is_common(self, word: str) -> bool:
+        """The tokeniser is the model's dictionary: a common word has a piece of its own."""
+        return len(self.encode(f" {word.lower()}")) == 1
+
+    def is_name(self, word: str, is_capital: bool) -> bool:
+        """Whether the tokeniser knows it better with a capital. A word that has one gets the doubt."""
+        as_name, as_word = (len(self.encode(f" {each}")) for each in (word.capitalize(), word.lower()))
+        return as_word > 1 and (as_name <= as_word if is_capital else as_name == 1)
 
     def decode(self, pieces: Sequence[int]) -> str:
         return self._tokenizer.decode(

@@ -7,26 +7,25 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from lstmr.model.family import Family
-from lstmr.model.pretrained import batching, sentence
-from lstmr.model.pretrained.batching import VISUAL, Batch, Row, Turn
-from lstmr.model.pretrained.decoding import generate
-from lstmr.model.pretrained.guide import PIECES_PER_WORD, Guide
-from lstmr.model.pretrained.legible import Legible, is_incidental, legible_tokens
-from lstmr.model.pretrained.misreading import misread
-from lstmr.model.pretrained.network import Network
+from lstmr.model.pretrained.chat import Chat
+from lstmr.model.pretrained.finishing import Style, finish
+from lstmr.model.pretrained.guide import PIECES_PER_WORD, Guide, Guides
+from lstmr.model.pretrained.network import ADAPTER_FILES, IGNORED, Batch, Network
 from lstmr.model.pretrained.settings import UNTUNED, Settings
 from lstmr.model.pretrained.swapping import Names, swap_name
-from lstmr.model.pretrained.tokenizer import Tokenizer, prompt_words
-from lstmr.model.sentence import Sentence
+from lstmr.model.sentence import SENTENCE_MARKS, Sentence
 from lstmr.pipeline.engines.precision import Hardware, autocast, fastest
 from lstmr.pipeline.engines.vlm.files import ModelFiles
-from lstmr.pipeline.features.codec import unpack_words
-from lstmr.pipeline.files import write_json
-from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import Item, Layout, Size, Word
+from lstmr.pipeline.features.codec import unpack_transcript, unpack_words
+from lstmr.pipeline.features.misreading import misread
+from lstmr.pipeline.features.transcript import Transcript
+from lstmr.pipeline.files import relative_if_near, write_json
+from lstmr.pipeline.prepared.run_inputs import RunInputs
+from lstmr.pipeline.records import Item, Layout
 from lstmr.pipeline.stages.base import Sample, Wanted
 from lstmr.pipeline.text import WORD, is_letter
 
@@ -46,101 +45,132 @@ class Example(NamedTuple):
 class Pretrained(Family):
     Settings = Settings
     pretrained = True
-    decoding_batch = 32
+    decoding_batch = 24
+    run_files = (BASE_MODEL, *ADAPTER_FILES)
     objective = "softmax"
 
-    def __init__(self, settings: Any, tuned: bool, respell: bool) -> None:
-        """`respell` gives copied words the picture's capitals."""
+    def __init__(self, settings: Any, style: Style) -> None:
         self.files = ModelFiles(settings.model)
-        self.settings, self.tuned = settings.model_copy(update={"model": self.files.name}), tuned
-        self.respell, self.names = respell, Names()
-        self.tokenizer, self._stages = Tokenizer(self.files), self.stages(settings)
+        self.settings, self.style = settings.model_copy(update={"model": self.files.name}), style
+        self.base_model, self.chat, self.names = self.files.digest, Chat(self.files), Names()
 
     @classmethod
     def stages(cls, settings: Any) -> Wanted:
         options = {"model": ModelFiles(settings.model).name, "precision": settings.precision}
-        return {"tokens": {}, "visual_tokens": options}
+        return {"text": {}, "tokens": {}, "visual_tokens": options}
 
     @classmethod
-    def create(cls, settings: Any, variant: Variant, items: Sequence[Item]) -> Self:
-        texts = ((item, [word.text for word in variant.words(item)]) for item in items)
+    def create(cls, settings: Any, inputs: RunInputs, items: Sequence[Item]) -> Self:
+        texts = ((item, [word.text for word in inputs.variant.words(item)]) for item in items)
         examples = [(caption, each) for item, each in texts for caption in _captions(item)]
-        family = cls(settings, tuned=True, respell=sentence.keeps_case(examples))
+        family = cls(settings, Style.learn(examples))
         family.names = Names.learn(examples)
         return family
 
     @classmethod
     def load(cls, settings: Any, layout: Layout, folder: Path | None) -> Self:
         if folder is None:
-            return cls(settings.model_copy(update=UNTUNED), tuned=False, respell=True)
+            unset = {key: value for key, value in UNTUNED.items() if key not in settings.model_fields_set}
+            return cls(settings.model_copy(update=unset), Style())
         stored = json.loads((folder / BASE_MODEL).read_bytes())
-        return cls(settings.model_copy(update={"model": stored["model"]}), True, stored["respell"])
+        model = str(folder / stored["model"]) if stored["model"].startswith(".") else stored["model"]
+        style = Style(True, stored["respell"], stored.get("reads_names", False))
+        return cls(settings.model_copy(update={"model": model}), style)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / BASE_MODEL, {"model": self.files.name, "respell": self.respell}, indent=2)
+        model, run = Path(self.files.name), folder.resolve()
+        stored = {
+            "model": relative_if_near(model, run, run.parents[2]) if model.is_absolute() else self.files.name,
+            "respell": self.style.respell,
+            "reads_names": self.style.reads_names,
+        }
+        write_json(folder / BASE_MODEL, stored, indent=2)
 
     def build_network(self) -> Network:
         network = Network(self.files)
-        if self.tuned:
+        if self.style.tuned:
             network.add_adapter(self.settings.rank, self.settings.tuned_layers)
         return network
 
-    def count_captions(self, variant: Variant, item: Item) -> int:
+    def migrate_weights(
+        self, network: nn.Module, weights: dict[str, Tensor], stored: dict[str, Any]
+    ) -> dict[str, Tensor]:
+        """Release 0.1 named them from the language model down: decoder.layers.N…"""
+        own = {
+            name[name.find(".layers.") :]: name
+            for name, each in network.named_parameters()
+            if each.requires_grad
+        }
+        return {own.get(name.removeprefix("decoder"), name): each for name, each in weights.items()}
+
+    def export(self, network: Any, folder: Path) -> None:
+        network.save_adapter(folder)
+
+    def count_captions(self, inputs: RunInputs, item: Item) -> int:
         return len(_captions(item))
 
-    def example(self, variant: Variant, item: Item) -> Example:
-        visual, _, legible = self._read(variant.sample(item, self._stages))
-        return Example(visual, prompt_words(legible, self.settings.prompt_tokens), _captions(item))
+    def example(self, inputs: RunInputs, item: Item) -> Example:
+        visual, text = _read(inputs.sample(item))
+        return Example(visual, self._prompt_words(text), _captions(item))
 
-    def _read(self, sample: Sample) -> tuple[np.ndarray, list[Word], list[Legible]]:
-        tokens = unpack_words(sample.records["tokens"])
-        visual = sample.records["visual_tokens"]["features"]
-        return visual, tokens, legible_tokens(tokens, self.settings.min_confidence)
+    def _prompt_words(self, text: Transcript) -> list[str]:
+        """The most prominent reliable ones. Capitals take many pieces, so they are written as names are."""
+        chosen = text.reliable_part().most_prominent(self.settings.prompt_tokens)
+        words = filter(None, (word.text.strip(SENTENCE_MARKS) for word in chosen))
+        return [word.capitalize() if word.isalpha() else word for word in words]
+
+    def _prompt(self, words: Sequence[str]) -> list[int]:
+        return self.chat.prompt(self.settings.prompt + (f" Text: {' '.join(words)}" if words else ""))
 
     def collate(self, examples: Sequence[tuple[Example, range]], seed: int) -> Batch:
-        random, rows = np.random.default_rng(seed), []
-        for example, own in examples:
-            read = misread(example.words, self.settings.misreading, random)
-            texts = [(read, example.captions[index]) for index in own]
-            if random.random() < self.settings.swap:
-                captions = (texts[index][1] for index in random.permutation(len(texts)).tolist())
-                swaps = (swap_name(read, each, self.names, self.tokenizer, random) for each in captions)
-                texts += [swapped] if (swapped := next(filter(None, swaps), None)) else []
-            count = len(example.visual)
-            kept = np.sort(random.permutation(count)[int(count * self.settings.visual_dropout) :])
-            turns = [self._turn(words, caption) for words, caption in texts]
-            rows.append(Row(self.tokenizer.before_image, example.visual, kept, turns))
-        return batching.collate(rows)
-
-    def _turn(self, words: Sequence[str], caption: str) -> Turn:
-        answer = [*self.tokenizer.encode(f" {caption}"), self.tokenizer.end]
-        return self.tokenizer.prompt(words), answer[: PIECES_PER_WORD * self.settings.max_words]
+        random, settings = np.random.default_rng(seed), self.settings
+        rows, answers, visual = [], [], []
+        for example, caption in ((each, each.captions[index]) for each, own in examples for index in own):
+            # Swapping alone would teach that any unfamiliar word is the name. Many are misreadings.
+            damaged = (
+                misread(word, "".join(example.words), random)
+                if random.random() < settings.misreading
+                else word
+                for word in example.words
+            )
+            words = [word[:1].upper() + word[1:] for word in damaged if word]
+            if random.random() < settings.swap:
+                words, caption = swap_name(words, caption, self.names, self.chat, random) or (words, caption)
+            answer = [*self.chat.encode(self.chat.space + caption), self.chat.end]
+            answers.append(torch.tensor(answer[: PIECES_PER_WORD * settings.max_words]))
+            rows.append(self._prompt(words) + answers[-1][:-1].tolist())
+            visual.append(example.visual)
+        # Rows are padded on the right, so that their positions are those of decoding.
+        length = max(map(len, rows))
+        starts = [len(row) - len(answer) for row, answer in zip(rows, answers, strict=True)]
+        targets = torch.full((len(rows), length), IGNORED)
+        for row, start, answer in zip(targets, starts, answers, strict=True):
+            row[start : start + len(answer)] = answer
+        return Batch(
+            self.chat.inputs(rows, "right"), torch.from_numpy(np.stack(visual)), targets[:, min(starts) :]
+        )
 
     def losses(self, network: nn.Module, batch: Batch) -> Tensor:
-        device = batch.targets.device.type
+        device, kept = batch.targets.device.type, batch.targets != IGNORED
         with autocast(device, fastest(Hardware.here(device))):
             logits = network(batch)
-        return nn.functional.cross_entropy(logits.float(), batch.targets, reduction="none")
+        return nn.functional.cross_entropy(logits[kept].float(), batch.targets[kept], reduction="none")
+
+    def draft(self, network: Any, samples: Sequence[Sample]) -> list[Guide]:
+        visual, texts = zip(*map(_read, samples), strict=True)
+        guides = [Guide(self.chat, text, self.settings, self.style.tuned) for text in texts]
+        inputs = self.chat.inputs([self._prompt(self._prompt_words(text)) for text in texts], "left")
+        longest = PIECES_PER_WORD * self.settings.max_words + 1
+        network.generate(inputs, torch.from_numpy(np.stack(visual)), Guides(guides), self.chat.end, longest)
+        return guides
 
     def decode(self, network: Any, samples: Sequence[Sample], greedy: bool) -> list[Sentence]:
-        settings, tokenizer = self.settings, self.tokenizer
-        visual, tokens, legible = zip(*map(self._read, samples), strict=True)
-        image = tokenizer.before_image + [VISUAL] * len(visual[0])
-        prompts = [image + tokenizer.prompt(prompt_words(each, settings.prompt_tokens)) for each in legible]
-        guides = [Guide(tokenizer, each, settings, self.tuned) for each in legible]
-        generate(network, prompts, np.concatenate(visual), guides)
-        return list(map(self._finish, guides, tokens, legible, (sample.size for sample in samples)))
+        return [finish(guide, self.style) for guide in self.draft(network, samples)]
 
-    def _finish(
-        self, guide: Guide, tokens: list[Word], legible: list[Legible], size: Size | None
-    ) -> Sentence:
-        """A tuned model keeps the capitals and punctuation of its training captions."""
-        text = sentence.tidy(guide.text, guide.cut_short)
-        if not is_incidental(legible, tokens, size):
-            text = sentence.mention(text, legible, tokens, self.settings.must_mention)
-        text = text if self.tuned else sentence.as_sentence(text)
-        traced = sentence.trace(text, tokens, self.respell, guide.confidence)
-        return traced if self.tuned else sentence.doubt_untraced(traced)
+
+def _read(sample: Sample) -> tuple[np.ndarray, Transcript]:
+    text = unpack_transcript(sample.records["text"]).of_tokens(unpack_words(sample.records["tokens"]))
+    return sample.records["visual_tokens"]["features"], text
 
 
 def _captions(item: Item) -> list[str]:

@@ -1,118 +1,139 @@
-"""Holds one caption to the OCR while it is decoded: the pieces of the image's tokens get a bonus."""
+"""Steers decoding towards the picture's text, and ends the sentence. `grounding` then checks what was written."""
 
 import math
 import re
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor
 
-from lstmr.model.pretrained.legible import QUOTATION_MARKS, Legible, unsaid_in
-from lstmr.model.pretrained.quotation import OPENING, Quotation
+from lstmr.model.pretrained.chat import Chat, Pieces
+from lstmr.model.pretrained.grounding import ANNOUNCES, SENTENCE_END, key
 from lstmr.model.pretrained.settings import Settings
-from lstmr.model.pretrained.tokenizer import Pieces, Tokenizer
+from lstmr.model.sentence import SENTENCE_MARKS
+from lstmr.pipeline.features.transcript import Transcript
+from lstmr.pipeline.text import letters
 
 PIECES_PER_WORD = 5  # Bounds a caption in a script without spaces.
-CANDIDATES = 32
-# What follows these words is a quotation, with or without the marks.
-ANNOUNCES = re.compile(
-    r"\b(says?|saying|(that|which|signs?|text) read(s|ing)?"
-    r"|called|named|(en)?titled|labell?ed|the words?):?$",
-    re.IGNORECASE,
-)
-# A phrase said twice running, or four words said twice anywhere.
-_STUTTERS = re.compile(r"(?<!\S)(?:([^\W\d].*),? \1|((?:\S+ ){3}\S+) .*\2)$", re.IGNORECASE)
-_ABBREVIATION = r"(?<!\b[A-Z])(?<!\b(?:Dr|Mr|Ms|Mt|St))(?<!\bMrs)"
-_ENDS_SENTENCE = re.compile(rf'{_ABBREVIATION}[.!?]"?$')
+CANDIDATES = 16
+PROMINENT = 0.5  # Times the height of the main block's letters.
+LOOP = re.compile(r"(.{4,})\1\1\1$")
+# Another word would be a false title or author, so here the model goes its own way and `grounding` judges it.
+ATTRIBUTION = re.compile(r'\bby( [A-Z&]\S*)*$|\b(titled?|called|named|cover of|cover for) "$')
+MARKUP = re.compile(r"[*_#`\\{}\[\]<>|~^=]")
 
 
 class Guide:
-    """A tuned model keeps its own quotation marks, and may write several sentences."""
+    """For one caption. A tuned model keeps its own marks, and may write several sentences."""
 
-    def __init__(
-        self, tokenizer: Tokenizer, legible: Sequence[Legible], settings: Settings, tuned: bool
-    ) -> None:
-        self.tokenizer, self.legible, self.settings, self.tuned = tokenizer, legible, settings, tuned
-        self.pieces: list[int] = []
-        self.text = ""
-        self.finished = self.cut_short = False
-        (self._opening,) = tokenizer.encode(' "')
-        self._quotation: Quotation | None = None
-        self._word: Pieces = ()  # The last word so far.
-        self._matches: list[Pieces] = []  # The spellings of unsaid tokens that start with it.
+    def __init__(self, chat: Chat, text: Transcript, settings: Settings, tuned: bool) -> None:
+        self.chat, self.text, self.settings, self.tuned = chat, text, settings, tuned
+        self.draft, self.finished, self.cut_short = "", False, False
+        self._pieces: list[int] = []
         self._log_probabilities: list[float] = []
+        self._copying: list[
+            tuple[int, Pieces]
+        ] = []  # Tokens that it may have begun, and what is left of each.
+        self._words = [word.text.strip(SENTENCE_MARKS) for word in text.words]
+        self._starts = {key(part) for word in self._words for part in (word, *re.split(r"\W", word))}
+        self._refusals: set[int] = set()  # Places in the draft where it wanted a name that is not in the picture.
+        least = PROMINENT * text.prominence(text.main_block) if text.words else 0
+        self._prominent = [line for block in text.blocks if text.prominence(block) >= least for line in block]
 
     @property
     def confidence(self) -> float:
-        """The geometric mean of the model's own probability for each piece, and for ending."""
+        """The geometric mean of the model's own probability for each piece."""
         return math.exp(fmean(self._log_probabilities))
 
-    def advance(self, log_probabilities: np.ndarray) -> None:
-        unsaid = unsaid_in(self.text, self.legible)
-        piece = (self._quotation.choose if self._quotation else self._choose)(log_probabilities, unsaid)
-        if piece is None:
-            self._log_probabilities.append(log_probabilities[self.tokenizer.end])
-            self.finished = True
-            return
-        self._log_probabilities.append(log_probabilities[piece])
-        self.pieces.append(piece)
-        self.text = self.tokenizer.decode(self.pieces)
-        if self.tokenizer.decode([piece]).startswith(" "):
-            self._word, self._matches = (), self._spellings(unsaid)
-        self._word += (piece,)
-        self._matches = [each for each in self._matches if each[: len(self._word)] == self._word]
-        if self._quotation:
-            self._quotation = None if self._quotation.closed else self._quotation
-        elif self.settings.hold_quotes and OPENING.search(self.text):
-            self._quotation = Quotation(self.tokenizer, self.settings, self.text[-1])
-        limit = self.settings.max_words
-        if len(self.text.split()) > limit or len(self.pieces) >= PIECES_PER_WORD * limit:
-            self.finished = self.cut_short = True
+    @property
+    def stand_ins(self) -> set[str]:
+        """The words that it wrote in place of a name. A rare one is that name in lower case."""
+        return {word for at in self._refusals for word in re.findall(r"^ (\w+)", self.draft[at:])}
 
-    def _spellings(self, tokens: Sequence[Legible]) -> list[Pieces]:
-        return [each for token in tokens for each in self.tokenizer.spellings(" ", token.text)]
+    def advance(self, log_probabilities: Tensor) -> int:
+        """The next piece."""
+        if self.finished:
+            return self.chat.end
+        offers, scores = self._offers(), log_probabilities.clone()
+        bonuses = {pieces[0]: bonus for bonus, _, pieces in sorted(offers)}
+        scores[list(bonuses)] += torch.tensor(list(bonuses.values()))
+        piece = self._choose([*scores.topk(CANDIDATES).indices.tolist(), *bonuses])
+        self._log_probabilities.append(float(log_probabilities[piece]))
+        self._copying = [(token, pieces[1:]) for _, token, pieces in offers if pieces[0] == piece]
+        self._pieces.append(piece)
+        self.draft, limit = self.chat.decode(self._pieces), self.settings.max_words
+        self.cut_short = len(self.draft.split()) > limit or len(self._pieces) >= PIECES_PER_WORD * limit
+        self.cut_short |= bool(LOOP.search(self.draft))
+        self.finished = self.cut_short or piece == self.chat.end
+        return piece
 
-    def _ranked(self, logits: np.ndarray, unsaid: list[Legible]) -> list[int]:
-        place, settings = len(self._word), self.settings
-        starts = self._spellings([token for token in unsaid if token.is_telling])
-        bonuses = {each[0]: settings.copy_bonus for each in starts}
-        bonuses |= {each[place]: settings.spelling_bonus for each in self._matches if len(each) > place}
-        scores = logits.copy()
-        scores[list(bonuses)] += list(bonuses.values())
-        best = np.argpartition(-scores, CANDIDATES)[:CANDIDATES]
-        return best[np.argsort(-scores[best])].tolist()
+    def _offers(self) -> list[tuple[float, int, Pieces]]:
+        """The tokens that it should go on with or begin: a bonus for each, and its pieces."""
+        settings, text, said = self.settings, self.text, letters(self.draft)
+        offers = [(settings.spelling_bonus, token, rest) for token, rest in self._copying if rest]
+        if not settings.copy_bonus:
+            return offers
+        is_quoting = self.draft.count('"') % 2
+        space = "" if is_quoting and self.draft.endswith('"') else " "
+        if not space:
+            tokens = [line.words.start for line in self._prominent]
+        elif is_quoting:
+            done = (token for token, rest in self._copying if not rest and token + 1 < len(text.words))
+            tokens = [
+                token + 1 for token in done if text.block_numbers[token] == text.block_numbers[token + 1]
+            ]
+        else:
+            tokens = [at for at, word in enumerate(self._words) if self._is_name(word)]
+        for token in tokens:
+            word = self._words[token]
+            if text.reliable[token] and word and ((space and is_quoting) or letters(word) not in said):
+                spellings = {word, word.capitalize(), *[word.lower()] * is_quoting}
+                offers += [(settings.copy_bonus, token, self.chat.encode(space + each)) for each in spellings]
+        return offers
 
-    def _choose(self, logits: np.ndarray, unsaid: list[Legible]) -> int | None:
-        """The next piece outside a quotation. None ends the caption."""
-        held = self.settings.hold_quotes
-        announced = held and unsaid and ANNOUNCES.search(self.text)
-        whole = self.text.rstrip("\ufffd")  # A character may take several pieces.
-        for piece in self._ranked(logits, unsaid):
-            text = self.tokenizer.decode([*self.pieces, piece])
-            added, opens = text[len(whole) :], OPENING.search(text)
-            if self.tuned and unsaid and opens:
+    def _is_name(self, word: str) -> bool:
+        return len(word) > 2 and word.isalpha() and not self.chat.is_common(word) and bool(self.draft)
+
+    def _choose(self, candidates: Sequence[int]) -> int:
+        chat, whole = self.chat, self.draft.rstrip("\ufffd")  # A character may take several pieces.
+        is_quoting = self.draft.count('"') % 2
+        for piece in candidates:
+            added = chat.decode([*self._pieces, piece])[len(whole) :]
+            if piece in chat.special or "\n" in added:
+                if self.draft.strip():
+                    return chat.end
+            elif self.tuned:
                 return piece
-            if announced and not added[:1].isalnum():
-                if not self.tuned:
-                    return self._opening
-                if added != ":" and "\ufffd" not in added:
-                    self._quotation = Quotation(self.tokenizer, self.settings, "")
-                    return self._quotation.choose(logits, unsaid)
-            if piece in self.tokenizer.special or "\n" in added:
-                if self.text.strip():
-                    return None
-            elif not self.tuned and added.startswith(" ") and _ENDS_SENTENCE.search(self.text):
-                return None
-            elif held and (opens or added.startswith((" '", " ‘", " `")) or QUOTATION_MARKS & set(added)):
-                if unsaid and added.startswith(" "):
-                    return self._opening
-            elif held and not unsaid and ANNOUNCES.search(text):
-                continue
-            elif not self._stutters(piece, added):
+            elif added.startswith(" ") and not is_quoting and SENTENCE_END.search(self.draft):
+                return chat.end
+            elif added.startswith(" ") and not is_quoting and ANNOUNCES.search(self.draft):
+                return chat.encode(' "')[0] if self.settings.hold_quotes else piece
+            elif self._starts_unread(added):
+                self._refusals.add(len(self.draft))
+            elif is_quoting or not MARKUP.search(added):
                 return piece
-        return None
+        return chat.end
 
-    def _stutters(self, piece: int, added: str) -> bool:
-        """Only a word's start is refused, or a stump would stay. `sentence.tidy` removes the rest."""
-        once_more = self._word[:1] == (piece,) and _STUTTERS.search(self.text)
-        return added.startswith(" ") and bool(once_more or _STUTTERS.search(self.text + added))
+    def _starts_unread(self, added: str) -> bool:
+        """Whether it begins a name, a number or a quotation as no token begins."""
+        if not (self.settings.hold_quotes and self.draft) or ATTRIBUTION.search(self.draft):
+            return False
+        is_quoting = self.draft.count('"') % 2
+        if added == " " and not is_quoting:  # A number follows.
+            return not any(start[:1].isdigit() for start in self._starts)
+        is_claim = self.draft.endswith('"') and any(self.text.reliable) if is_quoting else re.match(r" [A-Z\d$]", added)
+        return bool(is_claim) and not any(start.startswith(key(added)) for start in self._starts)
+
+
+class Guides(LogitsProcessor):
+    """Leaves each row of a batch the one piece that its guide chooses."""
+
+    def __init__(self, guides: Sequence[Guide]) -> None:
+        self._guides = guides
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+        rows = zip(self._guides, scores.float().log_softmax(dim=-1).cpu(), strict=True)
+        chosen = torch.tensor([[guide.advance(row)] for guide, row in rows], device=scores.device)
+        return torch.full_like(scores, -math.inf).scatter_(1, chosen, 0.0)

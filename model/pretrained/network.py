@@ -3,10 +3,11 @@
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
 from lstmr.pipeline.engines.vlm.files import ModelFiles
 from lstmr.pipeline.engines.vlm.network import load_model, release
@@ -23,12 +24,12 @@ class Batch(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, files: ModelFiles, dtype: torch.dtype) -> None:
+    def __init__(self, files: ModelFiles) -> None:
         super().__init__()
         self._name = files.name
         self.model = load_model(files).requires_grad_(False)
         release(self.model.get_encoder(modality="image"))
-        self.model.to(dtype)
+        self.model.float()  # In bfloat16, a caption would depend on the others in its batch.
 
     def add_adapter(self, rank: int, layers: int) -> None:
         """LoRA on the linear layers of the last blocks. Those below them then need no backward pass."""
@@ -65,5 +66,21 @@ class Network(nn.Module):
         kept = batch.targets.shape[1]
         return self.model(**batch.inputs, inputs_embeds=embedded, logits_to_keep=kept, use_cache=False).logits
 
-    def generate(self, inputs: dict[str, Tensor], visual: Tensor, **options: Any) -> Tensor:
-        return self.model.generate(**inputs, inputs_embeds=self.embed(inputs["input_ids"], visual), **options)
+    def generate(
+        self, inputs: dict[str, Tensor], visual: Tensor, guides: LogitsProcessor, end: int, longest: int
+    ) -> None:
+        """Greedy, whatever the model's own files ask for. The guides keep what is written."""
+        inputs = {name: each.to(self.model.device) for name, each in inputs.items()}
+        self.model.generate(
+            **inputs,
+            inputs_embeds=self.embed(inputs["input_ids"], visual.to(self.model.device)),
+            logits_processor=LogitsProcessorList([guides]),
+            generation_config=GenerationConfig(
+                do_sample=False,
+                num_beams=1,
+                repetition_penalty=1.0,
+                max_new_tokens=longest,
+                eos_token_id=end,
+                pad_token_id=end,
+            ),
+        )

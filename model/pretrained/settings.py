@@ -1,28 +1,24 @@
-"""What `train --preset pretrained` can be told, besides the loop's settings."""
+"""What the pretrained family can be told, besides the loop's settings."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from lstmr.manifests.settings import Share, TrainingSettings
+from lstmr.manifests.settings import TrainingSettings
 from lstmr.pipeline.engines.vlm.encoder import EncoderPrecision, fastest_precision
 from lstmr.pipeline.engines.vlm.files import DEFAULT_MODEL
 
-Chance = Annotated[float, Field(ge=0, le=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 Bonus = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
-# Without training, the model has not learnt to read tokens from its prompt, so decoding must bring them in.
-UNTUNED = {
-    "min_confidence": 0.8,
-    "prompt_tokens": 0,
-    "copy_bonus": 3.0,
-    "spelling_bonus": 8.0,
-    "must_mention": 3,
-}
+# Without training, the model writes worse if its prompt has the text, so decoding must bring that in.
+UNTUNED = {"prompt_tokens": 0, "copy_bonus": 4.0, "spelling_bonus": 6.0}
 
 
 class Settings(TrainingSettings):
+    DECODING = ("prompt", "prompt_tokens", "hold_quotes", "copy_bonus", "spelling_bonus", "max_words")
+
     # The network
     model: Annotated[str, Field(min_length=1)] = DEFAULT_MODEL
     precision: Literal["auto"] | EncoderPrecision = "auto"
@@ -30,18 +26,24 @@ class Settings(TrainingSettings):
     tuned_layers: PositiveInt = 18
 
     # The examples
-    min_confidence: Chance = 0.9
-    prompt_tokens: NonNegativeInt = 12
-    swap: Chance = 1.0
-    misreading: Chance = 0.3
-    visual_dropout: Share = 0.375
+    prompt: Annotated[str, Field(min_length=1, max_length=2000)] = "Caption this image."
+    prompt_tokens: NonNegativeInt = 20
+    swap: Probability = 0.5
+    misreading: Probability = 0.3
 
     # Decoding
     hold_quotes: bool = True
     copy_bonus: Bonus = 0.0
     spelling_bonus: Bonus = 0.0
-    must_mention: NonNegativeInt = 0
     max_words: Annotated[int, Field(ge=1, le=200)] = 30
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if "prompt" in stored:
+            return stored
+        # Release 0.1 showed a swapped caption beside the true one, and not in its place.
+        kept = {key: value for key, value in stored.items() if key in cls.model_fields}
+        return kept | {"swap": stored["swap"] / (1 + stored["swap"])}
 
     def for_device(self, device: str) -> Self:
         precision = fastest_precision(device) if self.precision == "auto" else self.precision

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from rapidfuzz import fuzz
 
-from lstmr.model.pretrained.legible import resembles
-from lstmr.model.pretrained.tokenizer import Tokenizer
+from lstmr.model.pretrained.chat import Chat
 from lstmr.model.sentence import BOUND_SHARE, NAME_SHARE
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.text import normalise
@@ -45,7 +45,7 @@ class Names(NamedTuple):
 
 
 def swap_name(
-    words: Sequence[str], caption: str, names: Names, tokenizer: Tokenizer, random: np.random.Generator
+    words: Sequence[str], caption: str, names: Names, chat: Chat, random: np.random.Generator
 ) -> tuple[list[str], str] | None:
     """The prompt's words and the caption, with one of its names replaced; None if it has none.
 
@@ -62,35 +62,40 @@ def swap_name(
     choices = [
         own
         for own in keys
-        if any(key in read or key in names.copied for key in own)
-        and any(len(tokenizer.encode(f" {key}")) > 1 for key in own)
+        if any(key in read or key in names.copied for key in own) and not all(map(chat.is_common, own))
     ]
     if not choices:
         return None
     old = choices[random.integers(len(choices))]
-    new = _invent(old[0], caption, tokenizer, random)
+    new = _invent(old[0], caption, chat, random)
     for phrase, own in zip(reversed(phrases), reversed(keys), strict=True):
         if own == old:
             start, end = phrase[0][0], phrase[-1][1]
             caption = caption[:start] + _in_case_of(caption[start:end], new) + caption[end:]
     # Misreadings of the old name go too, or they would be taught as text to overrule.
-    gone = [at for at, each in enumerate(read) if any(resembles(each, key) for key in old)]
+    gone = [at for at, each in enumerate(read) if any(_resembles(each, key) for key in old)]
     kept = [word for at, word in enumerate(words) if at not in gone]
     kept.insert(gone[0] if gone else random.integers(len(kept) + 1), new)
     return kept, caption
+
+
+def _resembles(first: str, second: str) -> bool:
+    """Whether two normalised words may be readings of the same text."""
+    shorter, longer = sorted((first, second), key=len)
+    return (len(shorter) >= 4 and shorter in longer) or fuzz.ratio(first, second) >= 75
 
 
 def _spans(caption: str, texts: Sequence[str]) -> list[Span]:
     return [(start, end, normalise(caption[start:end])) for start, end, _ in caption_spans(caption, texts)]
 
 
-def _invent(old: str, caption: str, tokenizer: Tokenizer, random: np.random.Generator) -> str:
+def _invent(old: str, caption: str, chat: Chat, random: np.random.Generator) -> str:
     if any(map(str.isdigit, old)):
         return re.sub(r"\d", lambda _: str(random.integers(10)), old)
     letters = [each for each in caption if each.isalpha() and _script(each) == _script(old[0])]
     if letters and _script(old[0]) != "LATIN":  # The model has syllables of no other script.
         return "".join(random.choice(letters, len(old))).capitalize()
-    starts, rests = tokenizer.syllables
+    starts, rests = chat.syllables
     ending = (rests[index] for index in random.integers(len(rests), size=random.integers(1, 3)))
     return starts[random.integers(len(starts))] + "".join(ending)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -63,6 +63,10 @@ class Transcript:
             [numbers[at] for at in chosen] for numbers in (self.line_numbers, self.block_numbers)
         )
         return Transcript(list(tokens), lines, blocks, [self.reliable[at] for at in chosen])
+
+    def reliable_part(self) -> "Transcript":
+        columns = (self.words, self.line_numbers, self.block_numbers, self.reliable)
+        return Transcript(*(list(compress(each, self.reliable)) for each in columns))  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         return "\n\n".join("\n".join(line.text for line in block) for block in self.blocks)
