@@ -14,8 +14,8 @@ from typing import Any
 
 import click
 
-from lstmr.cli.common import json_option, print_json, print_table
 from benchmarks.titles import plain_words
+from lstmr.cli.common import json_option, print_json, print_table
 from lstmr.model.metrics.cider import CiderD
 from lstmr.model.predicting import items_of, predict
 from lstmr.model.run import Run
@@ -91,12 +91,19 @@ def book_figures(captions: Captions, variant: Variant, file: Path) -> dict[str, 
     titles, both, invented = [], [], []
     for item, sentence in captions:
         title, author = (plain_words(books[item.file][part]) for part in ("title", "author"))
-        read, written = set(plain_words(str(variant.transcript(item)))), " ".join(plain_words(sentence.written))
+        read, written = (
+            set(plain_words(str(variant.transcript(item)))),
+            " ".join(plain_words(sentence.written)),
+        )
         has_title, has_author = (f" {' '.join(each)} " in f" {written} " for each in (title, author))
         titles += [has_title] if read >= set(title) else []
         is_exact = plain_words(sentence.written) == plain_words(item.captions[0])
         both += [(has_title and has_author, is_exact)] if read >= {*title, *author} else []
-        names = [word.removesuffix("'s") for word in sentence.written.split()[1:] if word != word.lower() or re.search(r"\d", word)]
+        names = [
+            word.removesuffix("'s")
+            for word in sentence.written.split()[1:]
+            if word != word.lower() or re.search(r"\d", word)
+        ]
         stems = plain_words(str(variant.transcript(item)).replace("'s", ""))
         invented.append(not set(plain_words(" ".join(names))) <= {*read, *title, *author, *stems})
     return {

@@ -40,7 +40,7 @@ def demo(work: Path, pictures: int | None, device: str, as_json: bool) -> None:
     if not (work / "manifest.yaml").exists():
         _lstmr("init", work, *captions, "--images", work / "signs" / "images")
     _lstmr("prepare", work, *on_device)
-    _lstmr("train", work, "--run", RUN, "--resume", *on_device)
+    _lstmr("train", work, "--run", RUN, "--preset", "plus-small", "--resume", *on_device)
     _lstmr(
         "predict", work / "runs" / RUN, work, "--split", "test", "--written", "-o", predictions, *on_device
     )

@@ -1,20 +1,25 @@
 """`doctor` and `compare-ocr`."""
 
 from pathlib import Path
+from textwrap import shorten
 
 import click
 
 from lstmr.cli.common import json_option, print_json, print_table, work_argument
 
 # The JSON key, its heading and its format.
-COLUMNS = (
-    ("variant", "variant", ""),
+FIGURES = (
     ("images", "images", ""),
     ("tokens_per_image", "tokens per image", ".1f"),
     ("seconds_per_image", "seconds per image", ".2f"),
     ("copied", "can be copied", ".1%"),
+)
+TRUTH_FIGURES = (
     ("precision", "precision", ".1%"),
     ("recall", "recall", ".1%"),
+    ("reliable_precision", "precision of reliable words", ".1%"),
+    ("reliable_recall", "recall of reliable words", ".1%"),
+    ("cer", "character error rate", ".1%"),
 )
 
 
@@ -52,7 +57,7 @@ def doctor(as_json: bool) -> None:
 @click.option(
     "--truth",
     type=click.Path(exists=True, path_type=Path),
-    help="The true words, in any form that file:PATH reads. Adds word precision and recall.",
+    help="The true words, in any form that file:PATH reads. Adds precision, recall and the character error rate.",
 )
 @json_option
 def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:
@@ -66,11 +71,22 @@ def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:
     rows = comparison.compare_ocr(work, truth)
     if as_json:
         return print_json(rows)
-    columns = COLUMNS if truth else COLUMNS[:-2]
     print_table(
-        [heading for _, heading, _ in columns],
-        [
-            [None if row[key] is None else format(row[key], style) for key, _, style in columns]
-            for row in rows
-        ],
+        ["", *(row["variant"] for row in rows)],
+        (
+            [heading, *(None if row[key] is None else format(row[key], style) for row in rows)]
+            for key, heading, style in FIGURES + TRUTH_FIGURES * bool(truth)
+        ),
     )
+    for row in (row for row in rows if row["most_different"]):
+        click.echo()
+        print_table(
+            ["image", f"only {rows[0]['variant']} read", f"only {row['variant']} read"],
+            (
+                [
+                    each["image_id"],
+                    *(shorten(" ".join(each[key]), 200) for key in ("only_first", "only_here")),
+                ]
+                for each in row["most_different"]
+            ),
+        )

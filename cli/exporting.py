@@ -10,25 +10,29 @@ from lstmr.manifests.errors import counted
 
 @click.command()
 @work_argument
-@click.option("--format", "kind", type=click.Choice(["mmf", "ocr"]), default="mmf", show_default=True)
+@click.option(
+    "--format", "kind", type=click.Choice(["mmf", "parquet", "ocr"]), default="mmf", show_default=True
+)
 @click.option(
     "-o",
     "--output",
     required=True,
     type=click.Path(path_type=Path),
-    help="For mmf, a new folder or an earlier export to replace. For ocr, a new .jsonl file.",
+    help="For mmf and parquet, a new folder or an earlier export to replace. For ocr, a new .jsonl file.",
 )
 @variant_option
 @json_option
 def export(work: Path, kind: str, output: Path, variant: str, as_json: bool) -> None:
-    """Write the files that M4C-Captioner reads (mmf), or the tokens, to be corrected and given back (ocr)."""
+    """Write a data set for other models (parquet), M4C-Captioner's files (mmf), or the OCR to correct (ocr)."""
     from lstmr.pipeline.prepared.mmf_export import export_mmf
     from lstmr.pipeline.prepared.ocr_export import export_ocr
+    from lstmr.pipeline.prepared.parquet_export import export_parquet
     from lstmr.pipeline.prepared.variant import Variant
 
-    if kind == "mmf" and output.is_file():
-        raise click.BadParameter(f"{output} is a file, and --format mmf writes a folder.", param_hint="-o")
-    result = (export_mmf if kind == "mmf" else export_ocr)(Variant(work, variant), output)
+    if kind != "ocr" and output.is_file():
+        raise click.BadParameter(f"{output} is a file, and --format {kind} writes a folder.", param_hint="-o")
+    write = {"mmf": export_mmf, "parquet": export_parquet, "ocr": export_ocr}[kind]
+    result = write(Variant(work, variant), output)
     if as_json:
         print_json(result)
     elif kind == "ocr":
@@ -39,5 +43,7 @@ def export(work: Path, kind: str, output: Path, variant: str, as_json: bool) -> 
         )
     else:
         click.echo(f"Exported {counted(result['images'], 'image')}:")
-        for path in filter(None, [*result["imdb"], result["object_features"], result["ocr_features"]]):
-            click.echo(f"  {path}")
+        for path in result.get("files") or filter(
+            None, [*result["imdb"], result["object_features"], result["ocr_features"]]
+        ):
+            echo(f"  {path}")

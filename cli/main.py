@@ -29,7 +29,8 @@ MODULES = {
     "gc": "inspecting",
     "doctor": "engines",
     "compare-ocr": "engines",
-    "ablate": "training",
+    "compare": "comparing",
+    "ablate": "comparing",
     "export": "exporting",
 }
 

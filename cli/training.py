@@ -1,4 +1,4 @@
-"""train, predict and ablate."""
+"""`train` and `predict`."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,6 @@ from lstmr.cli.common import (
     device_option,
     json_option,
     print_json,
-    print_table,
     scheduler_option,
     set_option,
     work_argument,
@@ -95,48 +94,3 @@ def predict(run: Path, work: Path, split: str, output: Path, as_json: bool, **op
         print_json({"images": count, "output": str(output)})
     else:
         click.echo(f"Wrote {counted(count, 'caption')} to {output}.")
-
-
-@click.command()
-@work_argument
-@click.option(
-    "--table",
-    default="paper",
-    show_default=True,
-    metavar="NAME",
-    help="paper (its Table 3), plus (each addition), or a YAML file like them.",
-)
-@click.option("--row", "rows", multiple=True, metavar="NAME", help="Train only these rows.")
-@click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True, help="Runs for each row.")
-@click.option("--preset", metavar="NAME", help="[default: the table's, by data size]")
-@set_option
-@click.option("--split", default="val", show_default=True, help="The split to score.")
-@device_option
-@json_option
-def ablate(work: Path, as_json: bool, **options: Any) -> None:
-    """Train the rows of an ablation over several seeds. A second call continues where the first stopped."""
-    from lstmr.model.training import ablation
-
-    result = ablation.ablate(work, **options)
-    if as_json:
-        return print_json(result)
-
-    def cell(score: dict[str, Any] | None) -> str | None:
-        if score is None:
-            return None
-        return f"{score['mean']:.1f}" + ("" if score["spread"] is None else f" ± {score['spread']:.1f}")
-
-    print_table(
-        ["row", *ablation.METRICS, "paper"],
-        (
-            [row["name"], *(cell(row[key]) for key in ablation.METRICS), row["paper"]]
-            for row in result["rows"]
-        ),
-    )
-    click.echo(
-        f"Mean ± standard deviation over {counted(result['seeds'], 'seed')}. "
-        "The paper's CIDEr-D is on all of TextCaps."
-    )
-    for row in result["rows"]:
-        if row["note"]:
-            click.echo(f"{row['name']}: {row['note']}")

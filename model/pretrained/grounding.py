@@ -148,7 +148,11 @@ class Grounding:
                 joined += self.keys[last]
                 if len(joined) > 2 * len(wanted) + 8:
                     break
-                if self.keys[first] and self.keys[last] and (joined == wanted or all(usable[first : last + 1])):
+                if (
+                    self.keys[first]
+                    and self.keys[last]
+                    and (joined == wanted or all(usable[first : last + 1]))
+                ):
                     runs[range(first, last + 1)] = joined
         best = process.extractOne(wanted, runs, scorer=fuzz.ratio, score_cutoff=least)
         return best[2] if best else None
@@ -159,7 +163,10 @@ class Grounding:
         unread = words - set(self.keys)
         return [
             own in words
-            or (reliable and not (len(own) > 2 and any(each.startswith(own) or each.endswith(own) for each in unread)))
+            or (
+                reliable
+                and not (len(own) > 2 and any(each.startswith(own) or each.endswith(own) for each in unread))
+            )
             for own, reliable in zip(self.keys, self.text.reliable, strict=True)
         ]
 
@@ -169,7 +176,7 @@ class Grounding:
         words = [re.sub('["“”„«»]', "", self.text.words[at].text) for at in run]
         words = [word + ":" * (word[-1:].isalnum() and key(word) in colons) for word in words]
         joined = re.sub(f"({UNSPACED.pattern}) (?={UNSPACED.pattern})", r"\1", " ".join(words))
-        return joined.strip(" ,;:'‘’*|_~-–—")
+        return joined.strip(" ,;:'‘’*|_~-–—/")
 
     def _quotation(self, draft: str, start: int, end: int, inside: tuple[int, int]) -> list[Part]:
         whole = draft[slice(*inside)].strip()
@@ -190,7 +197,7 @@ class Grounding:
         text = claim if is_same else self._read(run, claim)
         opening, closing = draft[start : inside[0]], draft[inside[1] : end] or '"'
         opening, closing = ('"', '"') if opening == "'" else (opening, closing)
-        closing = " …" * (goes_on and run[-1] == found[-1]) + closing
+        closing = "…" * (goes_on and run[-1] == found[-1]) + closing
         mark = "" if draft[end:].startswith((".", ",")) else whole[len(claim) :][:1]
         return [Part(opening), Part(text, run, quoted=True), Part(closing + mark)]
 

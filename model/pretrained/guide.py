@@ -38,7 +38,7 @@ class Guide:
         ] = []  # Tokens that it may have begun, and what is left of each.
         self._words = [word.text.strip(SENTENCE_MARKS) for word in text.words]
         self._starts = {key(part) for word in self._words for part in (word, *re.split(r"\W", word))}
-        self._refusals: set[int] = set()  # Places in the draft where it wanted a name that is not in the picture.
+        self._refusals: set[tuple[int, str]] = set()  # Where it began a name that is not in the picture.
         least = PROMINENT * text.prominence(text.main_block) if text.words else 0
         self._prominent = [line for block in text.blocks if text.prominence(block) >= least for line in block]
 
@@ -49,8 +49,9 @@ class Guide:
 
     @property
     def stand_ins(self) -> set[str]:
-        """The words that it wrote in place of a name. A rare one is that name in lower case."""
-        return {word for at in self._refusals for word in re.findall(r"^ (\w+)", self.draft[at:])}
+        """The names that it was refused, and then wrote in lower case."""
+        rests = (self.draft[at:] for at, start in self._refusals if self.draft.startswith(start, at))
+        return {word for rest in rests for word in re.findall(r"^ (\w+)", rest)}
 
     def advance(self, log_probabilities: Tensor) -> int:
         """The next piece."""
@@ -111,7 +112,7 @@ class Guide:
             elif added.startswith(" ") and not is_quoting and ANNOUNCES.search(self.draft):
                 return chat.encode(' "')[0] if self.settings.hold_quotes else piece
             elif self._starts_unread(added):
-                self._refusals.add(len(self.draft))
+                self._refusals.add((len(self.draft), added.lower()))
             elif is_quoting or not MARKUP.search(added):
                 return piece
         return chat.end
@@ -121,9 +122,15 @@ class Guide:
         if not (self.settings.hold_quotes and self.draft) or ATTRIBUTION.search(self.draft):
             return False
         is_quoting = self.draft.count('"') % 2
+        if not any(self.text.reliable) and ANNOUNCES.search(self.draft + added):
+            return True
         if added == " " and not is_quoting:  # A number follows.
             return not any(start[:1].isdigit() for start in self._starts)
-        is_claim = self.draft.endswith('"') and any(self.text.reliable) if is_quoting else re.match(r" [A-Z\d$]", added)
+        is_claim = (
+            self.draft.endswith('"') and any(self.text.reliable)
+            if is_quoting
+            else re.match(r" [A-Z\d$]", added)
+        )
         return bool(is_claim) and not any(start.startswith(key(added)) for start in self._starts)
 
 

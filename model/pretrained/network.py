@@ -2,10 +2,11 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
@@ -55,32 +56,32 @@ class Network(nn.Module):
             for name in ADAPTER_FILES:
                 publish(Path(scratch, name), folder / name)
 
-    def embed(self, pieces: Tensor, visual: Tensor) -> Tensor:
-        embedded = self.model.get_input_embeddings()(pieces)
-        places = (pieces == self.model.config.image_token_id)[..., None]
-        return embedded.masked_scatter(places, visual.to(embedded.dtype))
+    @contextmanager
+    def _seeing(self, visual: Tensor) -> Iterator[None]:
+        """Meanwhile the places for a picture are embedded as these visual tokens, so no pixels are needed."""
+
+        def fill(_module: nn.Module, inputs: tuple[Tensor], embedded: Tensor) -> Tensor:
+            places = (inputs[0] == self.model.config.image_token_id)[..., None]
+            return embedded.masked_scatter(places, visual.to(embedded))
+
+        with self.model.get_input_embeddings().register_forward_hook(fill):
+            yield
 
     def forward(self, batch: Batch) -> Tensor:
         """The logits of the places that `targets` covers."""
-        embedded = self.embed(batch.inputs["input_ids"], batch.visual)
-        kept = batch.targets.shape[1]
-        return self.model(**batch.inputs, inputs_embeds=embedded, logits_to_keep=kept, use_cache=False).logits
+        with self._seeing(batch.visual):
+            return self.model(**batch.inputs, logits_to_keep=batch.targets.shape[1], use_cache=False).logits
 
     def generate(
         self, inputs: dict[str, Tensor], visual: Tensor, guides: LogitsProcessor, end: int, longest: int
     ) -> None:
         """Greedy, whatever the model's own files ask for. The guides keep what is written."""
         inputs = {name: each.to(self.model.device) for name, each in inputs.items()}
-        self.model.generate(
-            **inputs,
-            inputs_embeds=self.embed(inputs["input_ids"], visual.to(self.model.device)),
-            logits_processor=LogitsProcessorList([guides]),
-            generation_config=GenerationConfig(
-                do_sample=False,
-                num_beams=1,
-                repetition_penalty=1.0,
-                max_new_tokens=longest,
-                eos_token_id=end,
-                pad_token_id=end,
-            ),
+        greedy = GenerationConfig(
+            do_sample=False, num_beams=1, repetition_penalty=1.0, eos_token_id=end, pad_token_id=end
         )
+        greedy.max_new_tokens = longest
+        with self._seeing(visual):
+            self.model.generate(
+                **inputs, generation_config=greedy, logits_processor=LogitsProcessorList([guides])
+            )

@@ -14,13 +14,15 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.schema import DEFAULT_VARIANT
 from lstmr.manifests.settings import PRESETS, SMALL_DATA_SET, TrainingSettings
 from lstmr.manifests.validation import Strict, read_yaml
+from lstmr.model import comparison
 from lstmr.model.family import family_of, find_family, load_settings
-from lstmr.model.metrics.scoring import score
+from lstmr.model.inputs import open_inputs
 from lstmr.model.metrics.treebank import tokenise
-from lstmr.model.predicting import items_of, predict
+from lstmr.model.predicting import items_of
 from lstmr.model.run import CHECKPOINT, DESCRIPTION, FORMAT, Run, read_description
-from lstmr.model.training.folder import run_folder
+from lstmr.model.training.folder import SCORES, run_folder
 from lstmr.model.training.train import provenance, train
+from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.files import hash_value, write_json
 from lstmr.pipeline.prepared.splits import divide
 from lstmr.pipeline.prepared.variant import Variant, variant_names
@@ -29,8 +31,7 @@ from lstmr.pipeline.work import read_manifest
 log = logging.getLogger(__name__)
 
 TABLES = PRESETS.with_name("ablations")
-METRICS = ("BLEU-4", "ROUGE-L", "CIDEr-D", "exact")
-GEOMETRY = ("geometry", "rich_geometry")
+METRICS = (*comparison.METRICS, "exact")
 
 
 class Row(Strict):
@@ -72,7 +73,7 @@ def ablate(
     family = find_family(family_of(preset))
     go_on = partial(train, work, preset=preset, resume=True, device=device)
 
-    results, first_with = [], dict[str, str]()
+    results, first_with, first = [], dict[str, str](), dict[str, float]()
     for row in plan.rows:
         notes, scores, runs = [], [], []
         if (name := names[row.name]) is None:
@@ -85,16 +86,29 @@ def ablate(
             key = hash_value([preset, own, name])[:10]
             if first_with.setdefault(key, row.name) != row.name:
                 notes.append(f'With this data it is the same as "{first_with[key]}".')
-            variant.require(stages := family.stages(settings[row.name]), device)
-            origin = provenance(variant, stages)
+            origin = provenance(open_inputs(variant, family.stages(settings[row.name]), Cluster(device)))
             for seed in range(seeds):
                 log.info(f"Row {row.name}, seed {seed}:")
                 runs.append(run := _run_name(work, key, origin, seed))
                 go_on(run, variant=name, overrides=_as_overrides(own), seed=seed)
                 scores.append(_score(run_folder(work, run), variant, split, device))
         summary = {metric: _summarise([each[metric] for each in scores]) for metric in METRICS}
-        about = {"name": row.name, "variant": name, "runs": runs, "paper": row.paper}
-        results.append(about | summary | {"note": " ".join(notes) or None})
+        cider = {
+            image: statistics.fmean(each["images"][image] for each in scores)
+            for image in (scores[0]["images"] if scores else ())
+        }
+        shared = {image: first[image] for image in first.keys() & cider.keys()}
+        copied = [each["copied"] for each in scores if each["copied"] is not None]
+        results.append(
+            {"name": row.name, "variant": name, "settings": row.set, "runs": runs, "paper": row.paper}
+            | summary
+            | {
+                "copied": statistics.fmean(copied) if copied else None,
+                "difference": comparison.difference(shared, cider) if shared else None,
+                "note": " ".join(notes) or None,
+            }
+        )
+        first = first or cider
     return {"preset": preset, "split": split, "seeds": seeds, "rows": results}
 
 
@@ -135,7 +149,7 @@ def _variants_by_kind(work: Path) -> dict[str | None, str | None]:
 def _for_data(settings: TrainingSettings, variant: Variant) -> dict[str, Any]:
     """Without boxes geometry changes nothing, so rows that differ only in it share their runs."""
     values = settings.model_dump()
-    return values if variant.layout.boxes else values | {key: False for key in GEOMETRY if key in values}
+    return values | {"geometry": False} if "geometry" in values and not variant.layout.boxes else values
 
 
 def _run_name(work: Path, key: str, origin: dict[str, str], seed: int) -> str:
@@ -149,20 +163,22 @@ def _run_name(work: Path, key: str, origin: dict[str, str], seed: int) -> str:
     return name
 
 
-def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str, float]:
+def _score(folder: Path, variant: Variant, split: str, device: str) -> dict[str, Any]:
     """Kept in the run's folder. `exact` is the percentage of captions that equal a reference."""
-    path = folder / f"scores-{hash_value(split)[:8]}.json"
+    path = folder / SCORES.format(hash_value(split)[:8])
     if not path.exists():
         run = Run.load(folder, device)
         items = [item for item in items_of(run, variant, split) if item.captions]
         if not items:
             raise InputError(f'The split "{split}" has no captions to score against. Choose another --split.')
-        sentences = predict(run, variant, items)
-        predictions = {str(item.id): each.plain for item, each in zip(items, sentences, strict=True)}
-        scores = score(predictions, {str(item.id): item.captions for item in items}, official=False)
-        right = [tokenise(predictions[str(item.id)]) in map(tokenise, item.captions) for item in items]
+        (scored,) = comparison.score_runs({"": (run, variant)}, items).values()
+        right = [
+            tokenise(each.plain) in map(tokenise, variant.item(image).captions)
+            for image, each in scored.captions.items()
+        ]
         (folder / CHECKPOINT).unlink(missing_ok=True)  # Most of its size, and nobody trains it longer.
-        write_json(path, {"format": FORMAT, "split": split, **scores, "exact": 100 * sum(right) / len(right)})
+        figures = scored.scores | {"exact": 100 * statistics.fmean(right), "images": scored.cider}
+        write_json(path, {"format": FORMAT, "split": split, **figures})
     return json.loads(path.read_bytes())
 
 

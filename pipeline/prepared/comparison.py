@@ -1,16 +1,21 @@
 """How good each variant's OCR is, before anything is trained on it."""
 
+import heapq
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+from scipy.optimize import linear_sum_assignment
 
 from lstmr.manifests.errors import InputError
+from lstmr.pipeline.features.transcript import Transcript
 from lstmr.pipeline.prepared.variant import Variant, variant_names
 from lstmr.pipeline.readers.ocr_files.icdar import UNREADABLE
 from lstmr.pipeline.readers.ocr_files.source import OcrRecord, read_ocr_source
@@ -20,6 +25,8 @@ from lstmr.pipeline.text import normalise, split_words
 from lstmr.pipeline.work import read_manifest
 
 log = logging.getLogger(__name__)
+MOST_LISTED = 10
+Found = Mapping[str, tuple[list[Word], Size | None]]  # By image.
 _UNREADABLE_LINE = re.compile(rf"((?:\s*-?\d+(?:\.\d+)?\s*[,;\t]){{8}})(?:\w+,)?\s*{UNREADABLE}\s*")
 
 
@@ -37,44 +44,66 @@ def compare_ocr(work: Path, truth: Path | None = None) -> list[dict[str, Any]]:
         log.warning(
             f"{truth} covers {len(records)} of {len(ids)} images; precision and recall are over those."
         )
-    return [
-        {
-            "variant": variant.name,
-            "ocr": wanted[variant.name].ocr,
-            "images": len(variant.items),
-            "tokens_per_image": variant.summary["tokens_per_image"],
-            "seconds_per_image": variant.ocr_seconds(),
-            "copied": variant.summary["copied"] if any(item.captions for item in variant.items) else None,
-            **accuracy(
-                {
-                    str(item.id): (variant.words(item), variant.size(item))
-                    for item in variant.items
-                    if records
-                },
-                records,
-            ),
-        }
-        for variant in variants
-    ]
+    texts = [{str(item.id): variant.transcript(item) for item in variant.items} for variant in variants]
+    rows = []
+    for variant, own in zip(variants, texts, strict=True):
+        sizes = {image: variant.size(variant.item(image)) for image in records.keys() & own.keys()}
+        every = {image: (own[image].words, size) for image, size in sizes.items()}
+        reliable = {image: (own[image].reliable_part().words, size) for image, size in sizes.items()}
+        rows.append(
+            {
+                "variant": variant.name,
+                "ocr": wanted[variant.name].ocr,
+                "images": len(variant.items),
+                "tokens_per_image": variant.summary["tokens_per_image"],
+                "seconds_per_image": variant.ocr_seconds(),
+                "copied": variant.summary["copied"] if any(item.captions for item in variant.items) else None,
+                **accuracy(every, records),
+                **{f"reliable_{name}": value for name, value in accuracy(reliable, records).items()},
+                "cer": character_error_rate(every, records),
+                "most_different": most_different(texts[0], own),
+            }
+        )
+    return rows
 
 
-def accuracy(
-    found: Mapping[str, tuple[list[Word], Size | None]], truth: Mapping[str, OcrRecord]
-) -> dict[str, float | None]:
-    """Word precision and recall, over the images that both have.
+def most_different(first: Mapping[str, Transcript], other: Mapping[str, Transcript]) -> list[dict[str, Any]]:
+    """The images with the most words that only one of two variants read."""
 
-    A token is right if its image has a true word of the same normalised spelling that no other token took.
-    Places are not compared, since a caption copies the spelling and some sources have no boxes.
+    def only_in(text: Transcript, than: Transcript) -> list[str]:
+        theirs = {normalise(word.text) for word in than.words}
+        return [word.text for word in text.words if normalise(word.text) not in theirs]
+
+    found = (
+        (image, only_in(text, other[image]), only_in(other[image], text))
+        for image, text in first.items()
+        if image in other
+    )
+    most = heapq.nlargest(MOST_LISTED, found, key=lambda each: len(each[1]) + len(each[2]))
+    return [{"image_id": image, "only_first": a, "only_here": b} for image, a, b in most if a or b]
+
+
+def _pairs(
+    found: Found, truth: Mapping[str, OcrRecord]
+) -> Iterator[tuple[list[str], list[tuple[bool, str]]]]:
+    """For each image the true words, and the read ones, each with whether it lies on unreadable text.
+
+    Places are not compared otherwise, since a caption copies the spelling and some sources have no boxes.
     """
-    right = wrong = expected = 0
     for image_id in found.keys() & truth.keys():
         words, size = found[image_id]
-        unread = Counter(normalise(word.text) for word in split_words(truth[image_id].words(size)))
-        expected += unread.total()
         regions = _unreadable_regions(truth[image_id])
-        words = split_words(words)
-        # A token on text that the labellers could not read is not wrong, and so is matched last.
-        for excused, text in sorted((_lies_on(word, regions), normalise(word.text)) for word in words):
+        true = [normalise(word.text) for word in split_words(truth[image_id].words(size))]
+        yield true, sorted((_lies_on(word, regions), normalise(word.text)) for word in split_words(words))
+
+
+def accuracy(found: Found, truth: Mapping[str, OcrRecord]) -> dict[str, float | None]:
+    """A word is right if its image has a true word of the same spelling that no other word took."""
+    right = wrong = expected = 0
+    for true, read in _pairs(found, truth):
+        unread = Counter(true)
+        expected += len(true)
+        for excused, text in read:  # Those on text that the labellers could not read come last.
             if unread[text]:
                 unread[text] -= 1
                 right += 1
@@ -84,6 +113,21 @@ def accuracy(
         "precision": right / (right + wrong) if right + wrong else None,
         "recall": right / expected if expected else None,
     }
+
+
+def character_error_rate(found: Found, truth: Mapping[str, OcrRecord]) -> float | None:
+    """Edits per true character, with words paired so that they are fewest. True words need have no order."""
+    edits = characters = 0
+    for true, read in _pairs(found, truth):
+        lengths = np.array(list(map(len, true)), int)
+        extra = np.array([0 if excused else len(text) for excused, text in read], int)
+        distances = process.cdist(
+            true, [text for _, text in read], scorer=Levenshtein.distance, dtype=np.int32
+        )
+        saved = np.maximum(lengths[:, None] + extra - distances, 0)
+        edits += int(lengths.sum() + extra.sum() - saved[linear_sum_assignment(saved, maximize=True)].sum())
+        characters += int(lengths.sum())
+    return edits / characters if characters else None
 
 
 def _unreadable_regions(record: OcrRecord) -> list[shapely.Geometry]:
