@@ -1,6 +1,6 @@
 """The figures of docs/pretrained.md, for one model on one split of a prepared WORK.
 
-    python -m benchmarks.quality RUN WORK [--split val] [--brands FILE]... [--truth DIR] [--books FILE] [--alone]
+    python -m benchmarks.quality RUN WORK [--brands FILE]... [--truth DIR] [--books FILE] [--alone]
 
 RUN is a run's folder, or pretrained[:MODEL]. CIDEr-D is lstmr's own, with its own tokeniser.
 """
@@ -86,7 +86,7 @@ def truth_figures(captions: Captions, folder: Path) -> dict[str, Any]:
 
 
 def book_figures(captions: Captions, variant: Variant, file: Path) -> dict[str, Any]:
-    """A title is read if all its words are in the transcript, and given if they are in the caption in order."""
+    """A title is read if all its words are in the transcript, and given if the caption has them in order."""
     books = {row["image"]: row for row in json.loads(file.read_bytes())}
     titles, both, invented = [], [], []
     for item, sentence in captions:

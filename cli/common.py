@@ -33,7 +33,7 @@ device_option = click.option(
 
 
 def printable(value: object) -> str:
-    """Users' text with its control characters spelt out, so that a terminal does not obey them, and no secret."""
+    """Users' text without secrets, and with control characters spelt out so that no terminal obeys them."""
     text = str(value)
     if "://" in text:
         from lstmr.pipeline.readers.sources.files import without_secrets

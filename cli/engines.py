@@ -57,7 +57,7 @@ def doctor(as_json: bool) -> None:
 @click.option(
     "--truth",
     type=click.Path(exists=True, path_type=Path),
-    help="The true words, in any form that file:PATH reads. Adds precision, recall and the character error rate.",
+    help="The true words, in any form that file:PATH reads. Adds precision, recall and the error rate.",
 )
 @json_option
 def compare_ocr(work: Path, truth: Path | None, as_json: bool) -> None:

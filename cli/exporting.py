@@ -23,7 +23,7 @@ from lstmr.manifests.errors import counted
 @variant_option
 @json_option
 def export(work: Path, kind: str, output: Path, variant: str, as_json: bool) -> None:
-    """Write a data set for other models (parquet), M4C-Captioner's files (mmf), or the OCR to correct (ocr)."""
+    """Write a data set for other models (parquet) or M4C-Captioner (mmf), or the OCR to correct (ocr)."""
     from lstmr.pipeline.prepared.mmf_export import export_mmf
     from lstmr.pipeline.prepared.ocr_export import export_ocr
     from lstmr.pipeline.prepared.parquet_export import export_parquet

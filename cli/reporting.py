@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from lstmr.cli.common import device_option, json_option, print_json, work_argument
+from lstmr.cli.common import device_option, json_option, print_json
 from lstmr.manifests.errors import counted
 
 
 @click.command()
-@work_argument
+@click.argument("work", metavar="WORK|FILE", type=click.Path(exists=True, path_type=Path))
 @click.option(
     "--run", "runs", multiple=True, metavar="NAME", help="A run to show. Repeat it to compare runs."
 )
@@ -19,7 +19,9 @@ from lstmr.manifests.errors import counted
     "--split", metavar="SPLIT", help="The split to score, and to show first.  [default: val, with --run]"
 )
 @click.option(
-    "--images", type=click.IntRange(min=1), default=300, show_default=True, help="The most to show."
+    "--images",
+    type=click.IntRange(min=1),
+    help="The most to show, up to 5,000.  [default: 300 of a WORK, all of a FILE]",
 )
 @click.option(
     "-o",
@@ -32,7 +34,7 @@ from lstmr.manifests.errors import counted
 @device_option
 @json_option
 def report(work: Path, output: Path, as_json: bool, **choices: Any) -> None:
-    """Write one offline page on the data and the runs."""
+    """Write one offline page to review captions in: of a WORK and its runs, or of a FILE of `caption -o`."""
     from lstmr.model.report.page import write_report
 
     written = write_report(work, output, **choices)

@@ -10,7 +10,7 @@ from lstmr.manifests.errors import InputError, suggest
 from lstmr.manifests.validation import Strict, read_yaml
 
 PRESETS = Path(__file__).parent / "presets"
-# In training images. Fewer than the first do not teach a language; from the second on, the large network pays.
+# In training images. Fewer than the first do not teach a language; from the second, the large network pays.
 FEW_IMAGES, SMALL_DATA_SET = 1000, 10_000
 
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -38,7 +38,7 @@ class Sentence(NamedTuple):
 
 
 def without_chance_matches(words: Sequence[Emitted], is_common: Callable[[str], bool]) -> list[Emitted]:
-    """An "a" or "the" is the sentence's own, unless it is copied in one run with a word that is not common."""
+    """An "a" or "the" is the sentence's own, unless it is copied in one run with an uncommon word."""
     runs: list[list[Emitted]] = []
     for word in words:
         before = runs[-1][-1].token if runs else None

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from lstmr.manifests.errors import InputError
-from lstmr.model.captioning.journal import FORMAT, Journal, beside
 from lstmr.model.captioning.photos import Photo
 from lstmr.model.captioning.results import DECIMALS, Caption, as_row
+from lstmr.model.journal import FORMAT, Journal, beside
 from lstmr.pipeline.files import naming
 from lstmr.pipeline.readers.caption_files.delimited import NO_HEADER
 from lstmr.pipeline.readers.caption_files.drafts import COLUMNS, Draft, as_cell, read_drafts
@@ -153,8 +153,9 @@ class CaptionFile:
             )
         if 2 * sum(alike) <= len(alike):
             raise InputError(
-                f"{self.path} may hold the captions of another run or other photos: {self._journal.path.name} "
-                f"is missing, and this call does not give its last rows again. {_ANOTHER}"
+                f"{self.path} may hold the captions of another run or other photos: "
+                f"{self._journal.path.name} is missing, and this call does not give its last rows again. "
+                + _ANOTHER
             )
 
     def begin(self, run: object, call: str, photos: Sequence[Photo]) -> None:
@@ -227,7 +228,7 @@ class CaptionFile:
         )
         written = []
         for name in self._columns:
-            # The caption is always in quotes, so that a row which is cut off in it cannot pass for a whole one.
+            # The caption is always in quotes, so that a row cut off inside it cannot pass for a whole one.
             is_caption = name in own.captions[:1]
             cell = as_cell(row["caption"]) if is_caption else cells.get(name, cells.get(column_key(name), ""))
             quoting: Any = csv.QUOTE_ALL if is_caption else csv.QUOTE_MINIMAL

@@ -26,7 +26,7 @@ class Captioner:
         ocr: Sequence[str] = (),
         settings: Mapping[str, object] | None = None,
     ) -> Self:
-        """Load the network and its engines. `ocr` names other OCR engines, and `settings` are those of decoding."""
+        """Load the network and its engines. `ocr` replaces its OCR, and `settings` are those of decoding."""
         overrides = tuple(f"{key}={value}" for key, value in (settings or {}).items())
         engines = (ocr,) if isinstance(ocr, str) else tuple(ocr)
         return cls(LoadedRun(Request(fspath(run), device, engines, overrides=overrides)))

@@ -1,6 +1,6 @@
 """Training examples with other text than the OCR read.
 
-A name that is swapped for an unknown one can only be copied. A known word whose token is damaged must come
+A name that is swapped for an unknown one can only be copied. A frequent name whose token is damaged must come
 from the vocabulary. Without the second, the network would take every misreading for a new name.
 """
 
@@ -15,7 +15,7 @@ from lstmr.pipeline.features.misreading import misread
 from lstmr.pipeline.features.phoc import phoc
 from lstmr.pipeline.features.vocabulary import UNK
 
-SWAPPED, DAMAGED = 0.4, 0.3  # Shares of the images.
+SWAPPED, DAMAGED = 0.5, 0.3  # Shares of the images.
 
 # Tokens outside the vocabulary, by whether they are all letters. The network can tell invented words from
 # real ones, and would learn to copy only those.
@@ -68,8 +68,13 @@ def _copying(caption: Answers, name: Name, words: int) -> Answers:
 
 
 def damage_tokens(example: Example, words: int, random: np.random.Generator) -> Example:
-    """Some tokens that spell a known word are cut off, misspelt or lost."""
-    changed = (example.word_ids != UNK) & (random.random(len(example.words)) < random.random())
+    """Some tokens that spell a frequent name are cut off, misspelt or lost.
+
+    Other words stay. A model that has learnt to do without them copies too little.
+    """
+    slots = [slot for name in example.names if name.is_frequent for slot in name.slots]
+    is_name = np.isin(np.arange(len(example.words)), slots)
+    changed = is_name & (example.word_ids != UNK) & (random.random(len(example.words)) < random.random())
     known, copyable = example.word_ids, example.copyable.copy()
     example = _as_unknown(example, changed)
     for slot in np.flatnonzero(changed):

@@ -16,6 +16,7 @@ from lstmr.pipeline.records import CaptionWord, Features, Layout, Record, Region
 
 DISTANCE = 6  # Its column among the paper's relations.
 PAPER_RELATIONS = 11
+FREQUENT = 0.03  # A share of the training images.
 # Sizes and distances are hundredths, and the angle runs to 8. Like units leave eq. 4 the same family of
 # functions, since W_4 absorbs them, but let it be learnt in a few epochs.
 RELATION_UNITS = np.array([5, 20, 5, 20, 5, 50, 20, 1, 1, 1, 0.5], np.float32)
@@ -45,6 +46,7 @@ class Name(NamedTuple):
     slots: tuple[int, ...]  # The tokens that spell it, and then their near misses; or else a stand-in.
     misread: int | None  # Its id, if no token spells it and so it is taught from the vocabulary.
     second_half: int | None  # The id of the word that always follows it, as "cola" does "coca".
+    is_frequent: bool  # Whether the network meets it often enough to know it without reading it.
 
 
 class Example(NamedTuple):
@@ -163,6 +165,7 @@ class ExampleBuilder:
                 own,
                 None if features.reliable[list(matches[word])].any() else index.get(word),
                 halves.get(word),
+                lexicon.said.get(word, 0) >= FREQUENT * lexicon.phrase_images,
             )
             for word, found in slots.items()
             if (own := found or tuple(islice(spare, int(word in index))))

@@ -132,7 +132,7 @@ class Network(nn.Module):
         return State(torch.zeros_like(memory.mean), torch.zeros_like(memory.mean), memory.mean)
 
     def input_gates(self, memory: Memory, image: Tensor, previous: Tensor) -> Tensor:
-        """The shares of v-bar and y in eq. 5. y is a word's embedding, or that of the token that was copied."""
+        """The shares of v-bar and y in eq. 5. y is a word's embedding, or the copied token's."""
         words = self.sizes.words
         word = self.dropout(self.word_embedding(previous.clamp(max=words - 1)))
         token = memory.slots.index_select(0, memory.features.slots[image, (previous - words).clamp(min=0)])

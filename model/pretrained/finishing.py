@@ -113,7 +113,7 @@ def _coverage(sentence: Sentence, text: Transcript) -> float:
 
 
 def trace(parts: Sequence[Part], text: Transcript, style: Style, confidence: float) -> Sentence:
-    """Without training, only a quotation takes the picture's capitals: "A BOOK about a TRAIN" would be odd."""
+    """Without training, only a quotation takes the picture's capitals: "A BOOK about a TRAIN" is odd."""
     caption, texts = "".join(part.text for part in parts), [word.text for word in text.words]
     starts = [0, *accumulate(len(part.text) for part in parts)]
     words: list[Emitted] = []

@@ -22,55 +22,14 @@ QUOTATION = re.compile(
 ANNOUNCES = re.compile(
     r"\b(says?|saying|(that|which|signs?|text) read(s|ing)?|called|named|(en)?titled|the words?):?$", re.I
 )
-_ABBREVIATIONS = [
-    "Dr",
-    "Mr",
-    "Mrs",
-    "Ms",
-    "Mt",
-    "St",
-    "Jr",
-    "Sr",
-    "No",
-    "Nos",
-    "Co",
-    "Inc",
-    "Ltd",
-    "Vol",
-    "Ave",
-    "Rd",
-    "Prof",
-    "vs",
-]
+_ABBREVIATIONS = "Dr Mr Mrs Ms Mt St Jr Sr No Nos Co Inc Ltd Vol Ave Rd Prof vs"
 SENTENCE_END = re.compile(
-    r"(?<!\b[A-Z])" + "".join(rf"(?<!\b{each})" for each in _ABBREVIATIONS) + r'[.!?]"?$'
+    r"(?<!\b[A-Z])" + "".join(rf"(?<!\b{each})" for each in _ABBREVIATIONS.split()) + r'[.!?]"?$'
 )
 _WORD = re.compile(r"(?:[A-Z]\.)+(?![a-z])|[$€£#]?\w+(?:[-'’.,:/&]\w+)*%?")
-_LEADS_IN = frozenset(
-    [
-        "word",
-        "words",
-        "title",
-        "text",
-        "name",
-        "number",
-        "numbers",
-        "letter",
-        "letters",
-        "logo",
-        "phrase",
-        "entitled",
-        "labeled",
-        "labelled",
-        "read",
-        "reading",
-        "written",
-        "brand",
-        "author",
-        "year",
-        "date",
-    ]
-)
+_LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled labelled
+read reading written brand author year date"""
+_LEADS_IN = frozenset(_LEADING_IN.split())
 _ARTICLES = frozenset(("a", "an", "the"))
 _LINKS = frozenset(
     ("by", "from", "of", "for", "in", "at", "on", "and", "titled", "entitled", "called", "named")
@@ -176,7 +135,7 @@ class Grounding:
         words = [re.sub('["“”„«»]', "", self.text.words[at].text) for at in run]
         words = [word + ":" * (word[-1:].isalnum() and key(word) in colons) for word in words]
         joined = re.sub(f"({UNSPACED.pattern}) (?={UNSPACED.pattern})", r"\1", " ".join(words))
-        return joined.strip(" ,;:'‘’*|_~-–—/")
+        return re.sub(r"(?<=\w-) ", "", joined).strip(" ,;:'‘’*|_~-–—/")
 
     def _quotation(self, draft: str, start: int, end: int, inside: tuple[int, int]) -> list[Part]:
         whole = draft[slice(*inside)].strip()
@@ -212,6 +171,8 @@ class Grounding:
 
         while joins(first - 1, first, self.text.line_numbers):
             first -= 1
+        if first and self.keys[first - 1] in _ARTICLES and self.keys[first] not in _ARTICLES:
+            first -= joins(first - 1, first, self.text.block_numbers)  # It often has a line of its own.
         while to_block and last - run[-1] < LONGEST_REST and joins(last + 1, last, self.text.block_numbers):
             last += 1
         while joins(last + 1, last, self.text.line_numbers):
@@ -240,7 +201,7 @@ class Grounding:
 
 
 def _close_gap(before: Sequence[Part], after: str, is_quotation: bool) -> tuple[list[Part], int | None]:
-    """What stays of the text before a claim that goes, and how much of that after it goes too. None means all."""
+    """What stays before a claim that goes, and how much after it goes too. None means all."""
     *earlier, last = _merged(before)
     words, following = last.text.split(), _WORD.match(after.lstrip())
     previous, upcoming = (words or [""])[-1].lower().rstrip(":,"), following[0].lower() if following else ""

@@ -1,4 +1,4 @@
-"""Steers decoding towards the picture's text, and ends the sentence. `grounding` then checks what was written."""
+"""Steers decoding towards the picture's text, and ends the sentence. `grounding` checks the result."""
 
 import math
 import re

@@ -1,155 +1,144 @@
-"""One image of the gallery: a pane for each variant, with the predictions of the runs that read it."""
+"""One image of the gallery: a pane for each variant, with the captions that were written from it."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 from typing import NamedTuple
 
 from PIL.Image import Image
 
-from lstmr.manifests.errors import InputError
+from lstmr.model.report.marks import Mark, place_numbers
 from lstmr.model.report.outcomes import lead
-from lstmr.model.report.plot import Detection, confident_objects, path_points
-from lstmr.model.report.runs import RunFigures
-from lstmr.model.report.scene_text import (
-    MOST_CHARACTERS,
-    MOST_REFERENCES,
-    Reading,
-    SceneText,
-    mentions,
-    uncopied,
-)
+from lstmr.model.report.plot import Detection
 from lstmr.model.sentence import Sentence
-from lstmr.pipeline.prepared.variant import Variant
-from lstmr.pipeline.records import Item, Point, Size, Word
+from lstmr.pipeline.features.layout import Box
+from lstmr.pipeline.features.transcript import Transcript
+from lstmr.pipeline.records import Quad, Size
 
-log = logging.getLogger(__name__)
+MOST_WORDS = 500  # Of a longer transcript, a card has only a part.
+MARK_RADIUS = 0.02  # Times the picture's longer side.
 
 
 class Phrase(NamedTuple):
-    """A stretch of text. Its kind is a `Reading`'s, "copied" or "unused" by a model, or "" if common."""
+    """A stretch of text. Its kind is a `Reading`'s, "copied", "unboxed", "unused", or "" if common."""
 
     text: str
     kind: str = ""
-    tokens: tuple[int, ...] = ()
+    tokens: tuple[int, ...] = ()  # Indices into the pane's transcript.
 
 
 @dataclass
 class Prediction:
-    run: RunFigures
+    name: str
+    number: int  # Of its run.
     phrases: list[Phrase]
-    cider: float | None
-    leads: dict[str, float]  # By the other runs' names.
-    path: list[Point]
-    unused: list[Phrase]
+    confidence: float | None
+    cider: float | None = None
+    leads: dict[str, float] = field(default_factory=dict)  # By the other runs' names.
+    unused: list[Phrase] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(phrase.text for phrase in self.phrases)
 
 
 @dataclass
 class Pane:
     variant: str
+    key: str  # The variant's in the page's filters.
     size: Size | None
-    words: list[Word]
-    objects: list[Detection]
-    references: list[list[Phrase]]
-    misread: list[Phrase]
-    missed: list[Phrase]
+    text: Transcript
     predictions: list[Prediction]
+    is_shortened: bool = False
+    objects: list[Detection] = field(default_factory=list)
+    references: list[list[Phrase]] = field(default_factory=list)
+    misread: list[Phrase] = field(default_factory=list)
+    missed: list[Phrase] = field(default_factory=list)
 
     @property
     def has_boxes(self) -> bool:
-        return any(word.quad for word in self.words) or any(each.box for each in self.objects)
+        return any(word.quad for word in self.text.words) or any(each.box for each in self.objects)
+
+    @property
+    def block_quads(self) -> list[Quad]:
+        """Of those with several lines."""
+        blocks = (
+            self.text.words[each[0].words.start : each[-1].words.stop]
+            for each in self.text.blocks
+            if each[1:]
+        )
+        return [Box.around(words).quad() for words in blocks if any(word.quad for word in words)]
+
+    @property
+    def radius(self) -> float:
+        return MARK_RADIUS * max(self.size or (0,))
+
+    def marks(self, prediction: Prediction) -> list[Mark]:
+        """The order in which it copied."""
+        quads = [word.quad for word in self.text.words]
+        path = [quad for phrase in prediction.phrases for at in phrase.tokens if (quad := quads[at])]
+        return place_numbers(path, quads, self.size, self.radius) if self.size else []
 
 
 @dataclass
 class Card:
-    item: Item
+    id: str
+    file: str  # As a download names it.
     picture: Image | None
     panes: list[Pane]
-    tags: list[str]  # What the page's filters look for.
+    draft: str  # What its editor starts with.
+    split: str = ""
+    references: int = 0
+    scores: dict[str, float] = field(default_factory=dict)  # By the key of a run or a variant.
+    is_corrected: bool = False  # Whether a person has written the draft.
+    problem: str = ""  # Why it has no picture.
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        return sorted(
+            (each for pane in self.panes for each in pane.predictions), key=lambda each: each.number
+        )
+
+    @property
+    def searched(self) -> str:
+        parts = [self.id, self.file, *(each.text for each in self.predictions)]
+        for pane in self.panes:
+            parts += [str(pane.text), *(each.label for each in pane.objects)]
+            parts += ["".join(phrase.text for phrase in each) for each in pane.references]
+        return " ".join(dict.fromkeys(parts))
+
+    @property
+    def tags(self) -> list[str]:
+        """What the page's filters look for."""
+        tags = {tag for pane in self.panes for tag in _tags(pane)}
+        for (key, score), (other, theirs) in permutations(self.scores.items(), 2):
+            if key.isdigit() == other.isdigit() and (ahead := lead(score, theirs)) >= 0:
+                tags.add(f"{key}-{'beats' if ahead else 'ties'}-{other}")
+        if len({frozenset(word.text.casefold() for word in pane.text.words) for pane in self.panes}) > 1:
+            tags.add("variants-differ")
+        return sorted(tags)
 
 
-def make_card(item: Item, scene_text: SceneText, runs: Sequence[RunFigures]) -> Card:
-    variants = scene_text.variants_of(item)
-    panes = [_pane(variant.item(item.id), variant, scene_text, runs) for variant in variants]
-    tags = sorted({*_word_tags(panes), *_pairing_tags(str(item.id), runs)})
-    return Card(item, _picture(item, variants[0]), panes, tags)
+def _tags(pane: Pane) -> Iterator[str]:
+    found = [("not-read", pane.key, bool(pane.missed)), ("read-differently", pane.key, bool(pane.misread))]
+    found += [("unreliable", pane.key, not all(pane.text.reliable))]
+    found += [(f"missed:{word.text}", pane.variant, True) for word in pane.missed]
+    for each in pane.predictions:
+        found += [("not-copied", str(each.number), bool(each.unused))]
+        found += [("unboxed", str(each.number), any(phrase.kind == "unboxed" for phrase in each.phrases))]
+    for tag, owner, holds in found:
+        yield from (tag, f"{tag}@{owner}") if holds else ()
 
 
-def _word_tags(panes: Sequence[Pane]) -> Iterator[str]:
-    for pane in panes:
-        for word in pane.missed:
-            yield from ("not-read", f"missed:{word.text}", f"missed:{word.text}@{pane.variant}")
-        if pane.misread:
-            yield "read-differently"
-        if any(prediction.unused for prediction in pane.predictions):
-            yield "not-copied"
-
-
-def _pairing_tags(image: str, runs: Sequence[RunFigures]) -> Iterator[str]:
-    for run, other in permutations([run for run in runs if image in run.cider], 2):
-        if (ahead := lead(run, other, image)) >= 0:
-            yield f"{run.number}-{'beats' if ahead else 'ties'}-{other.number}"
-
-
-def _picture(item: Item, variant: Variant) -> Image | None:
-    try:
-        return variant.picture(item)
-    except InputError as error:  # It has changed since `prepare`. Its tokens are still worth seeing.
-        log.warning("%s", error)
-        return None
-
-
-def _pane(item: Item, variant: Variant, scene_text: SceneText, runs: Sequence[RunFigures]) -> Pane:
-    words, readings = variant.words(item), scene_text.readings(variant.name, item)
-    texts = [word.text for word in words]
-    phrases = [Phrase(word, *reading) for word, reading in readings.items()]
-    return Pane(
-        variant=variant.name,
-        size=variant.size(item),
-        words=words,
-        objects=confident_objects(variant.regions(item)),
-        references=[_reference(caption, texts, readings) for caption in item.captions[:MOST_REFERENCES]],
-        misread=[phrase for phrase in phrases if phrase.kind == "misread"],
-        missed=[phrase for phrase in phrases if phrase.kind == "missed"],
-        predictions=[
-            _prediction(run, str(item.id), words, readings, runs)
-            for run in runs
-            if run.variant == variant.name and str(item.id) in run.captions
-        ],
-    )
-
-
-def _reference(caption: str, texts: list[str], readings: dict[str, Reading]) -> list[Phrase]:
-    """The caption as it was written, cut where its words of scene text start and end."""
-    phrases, at = [], 0
-    for start, end, word, *_ in mentions(caption, texts):
-        if word in readings:
-            phrases += [Phrase(caption[at:start]), Phrase(caption[start:end], *readings[word])]
-            at = end
-    return [*phrases, Phrase(caption[at:MOST_CHARACTERS] + "…" * (len(caption) > MOST_CHARACTERS))]
-
-
-def _caption(sentence: Sentence) -> list[Phrase]:
-    """The caption as the run writes it, cut where its copied words start and end."""
-    phrases, rest = [], sentence.written
+def caption_phrases(sentence: Sentence, places: Sequence[int]) -> list[Phrase]:
+    """The caption as it is written, cut into words. `places` says where each token is in the transcript."""
+    phrases: list[Phrase] = []
+    rest = sentence.written
     for word, spelling in zip(sentence.words, sentence.spelt, strict=True):
         if spelling and spelling in rest:
             before, _, rest = rest.partition(spelling)
-            copied = () if word.token is None else (word.token,)
-            phrases += [Phrase(before), Phrase(spelling, "copied" if copied else "", copied)]
+            is_first = not phrases or before.rstrip().endswith((".", "!", "?"))
+            is_name = any(map(str.isdigit, spelling)) or any(map(str.isupper, spelling[is_first:]))
+            copied = () if word.token is None else (places[word.token],)
+            phrases += [Phrase(before), Phrase(spelling, "copied" if copied else "unboxed" * is_name, copied)]
     return [*phrases, Phrase(rest)]
-
-
-def _prediction(
-    run: RunFigures, image: str, words: list[Word], readings: dict[str, Reading], runs: Sequence[RunFigures]
-) -> Prediction:
-    emitted, scored = run.captions[image].words, image in run.cider
-    return Prediction(
-        run=run,
-        phrases=_caption(run.captions[image]),
-        cider=round(run.cider[image], 1) if scored else None,
-        leads={other.name: lead(run, other, image) for other in runs if scored and other is not run},
-        path=path_points([words[word.token].quad for word in emitted if word.token is not None]),
-        unused=[Phrase(word, "unused", readings[word].tokens) for word in uncopied(readings, emitted)],
-    )

@@ -12,16 +12,17 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image
 
-from lstmr.model.report.cards import make_card
-from lstmr.model.report.runs import RunFigures
-from lstmr.model.report.scene_text import SceneText
+from lstmr.manifests.errors import counted
+from lstmr.model.report.cards import Card
+from lstmr.pipeline.files import hash_bytes
 from lstmr.pipeline.progress import shown
 from lstmr.pipeline.records import Item
 
+MOST_IMAGES = 5000
 GALLERY_BYTES = 17_000_000  # Mail adds a third, and most mailboxes take 25 MB.
-LEAST_PICTURE_BYTES = 24_000  # With less, the gallery ends early instead.
+LEAST_PICTURE_BYTES = 24_000  # With less, text cannot be read, so a larger gallery grows instead.
 EXAMPLES = 3  # Of each word that is listed as missed.
-_BASE_WEIGHT = 15  # A card's share of the bytes grows with this plus its number of tokens.
+_BASE_WEIGHT = 15  # A card's share of the bytes grows with this plus its number of words.
 _LONGEST_SIDE = 4096
 _MOST_PIXELS_PER_BYTE = 50  # Photos do not compress further, so encoding more would be wasted.
 
@@ -30,7 +31,9 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Gallery:
-    html: dict[str, Markup] = field(default_factory=dict)  # By str(id).
+    html: list[Markup] = field(default_factory=list)
+    tags: set[str] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
     has_pictures: bool = False
     has_boxes: bool = False
 
@@ -45,26 +48,26 @@ def choose(items: Sequence[Item], missed: Iterable[Iterable[set[str]]], count: i
     return [items[at] for at in list(dict.fromkeys([*first, *range(len(items))]))[:count]]
 
 
-def render(
-    items: Sequence[Item], scene_text: SceneText, runs: Sequence[RunFigures], template: jinja2.Template
-) -> Gallery:
-    """Each card may take its share of the bytes that those before it have left."""
+def render(cards: Iterable[Card], words: Sequence[int], template: jinja2.Template) -> Gallery:
+    """Each card may take its share of the bytes that those before it have left. `words` counts each one's."""
     gallery, room = Gallery(), GALLERY_BYTES
-    weights = [_BASE_WEIGHT + len(scene_text.variants_of(item)[0].words(item)) for item in items]
-    for number, item in enumerate(shown(items, "Drawing", len(items))):
-        card = make_card(item, scene_text, runs)
-        html = template.render(card=card, number=number, uri="")
+    weights = [_BASE_WEIGHT + count for count in words]
+    for number, card in enumerate(shown(cards, "Drawing", len(words))):
+        pixels = card.picture.resize((32, 32)).tobytes() if card.picture else b""
+        html = template.render(card=card, number=number, fingerprint=hash_bytes(pixels)[:8])
         if card.picture:
             share = room * weights[number] // sum(weights[number:]) - len(html.encode(errors="replace"))
-            uri = data_uri(card.picture, max(share, LEAST_PICTURE_BYTES))
-            html = template.render(card=card, number=number, uri=uri)
+            html = html.replace(
+                'href="data:"', f'href="{data_uri(card.picture, max(share, LEAST_PICTURE_BYTES))}"'
+            )
         room -= len(html.encode(errors="replace"))
-        if room < 0:
-            log.info("The gallery ends after %d images, so that the page stays small enough to mail.", number)
-            break
-        gallery.html[str(item.id)] = Markup(html)  # The template has escaped what it was given.
+        gallery.html.append(Markup(html))  # The template has escaped what it was given.
+        gallery.tags.update(card.tags)
+        gallery.problems += [card.problem] if card.problem else []
         gallery.has_pictures |= card.picture is not None
         gallery.has_boxes |= any(pane.has_boxes for pane in card.panes)
+    if gallery.problems:
+        log.warning(f"The page lacks {counted(len(gallery.problems), 'photo')}. {gallery.problems[0]}")
     return gallery
 
 

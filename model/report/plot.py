@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from lstmr.pipeline.records import Point, Quad, Regions, Size, Word
+from lstmr.model.report.marks import outlines, place_numbers
+from lstmr.pipeline.records import Quad, Regions, Size, Word
 
 CONFIDENT = 0.7
 MOST_OBJECTS = 10
@@ -37,11 +39,6 @@ def confident_objects(regions: Regions | None) -> list[Detection]:
         for at in np.argsort(-scores, kind="stable")[:MOST_OBJECTS]
         if scores[at] >= CONFIDENT
     ]
-
-
-def path_points(quads: Sequence[Quad | None]) -> list[Point]:
-    """Where a path meets each box: the middle of its lower edge, so that the text stays readable."""
-    return [((quad[2][0] + quad[3][0]) / 2, (quad[2][1] + quad[3][1]) / 2) for quad in quads if quad]
 
 
 def plot(
@@ -83,12 +80,17 @@ def _draw(
     )
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(14)
 
+    boxes = outlines(word.quad for word in words)
+
     def tag(text: str, x: float, y: float, colour: str) -> None:
+        """Above that point, unless it would hide a word of the picture."""
         text = " ".join(text.split())[:40]
         length = font.getlength(text) + 6
         x, y = max(min(x, width - length), 0), max(y - 18, 0)
-        draw.rectangle((x, y, x + length, y + 18), colour)
-        draw.text((x + 3, y + 1), text, "white", font)
+        inside = shapely.box(*(each / scale for each in (x + 2, y + 2, x + length - 2, y + 16)))
+        if not (picture and shapely.intersects(inside, boxes).any()):
+            draw.rectangle((x, y, x + length, y + 18), colour)
+            draw.text((x + 3, y + 1), text, "white", font)
 
     for label, score, box in objects:
         if box:
@@ -101,12 +103,11 @@ def _draw(
             colour = _PATH if word.quad in path else _TOKEN
             draw.line([*corners, corners[0]], colour, 2)
             tag(word.text, *corners[0], colour)
-    points = [(x * scale, y * scale) for x, y in path_points(path)]
-    if len(points) > 1:
-        draw.line(points, _PATH, 3)
-    for number, point in enumerate(points, 1):
-        draw.circle(point, 10, _PATH, "white", 2)
-        draw.text(point, str(number), "white", font, "mm")
+    for mark in place_numbers(list(filter(None, path)), (word.quad for word in words), frame, 10 / scale):
+        centre, target = ((x * scale, y * scale) for x, y in (mark.centre, mark.target))
+        draw.line([target, centre], _PATH, 2)
+        draw.circle(centre, 10, _PATH, "white", 2)
+        draw.text(centre, str(mark.number), "white", font, "mm")
     return canvas
 
 

@@ -11,13 +11,25 @@ const fields = ["search", "filter", "split", "sort"].map(byId);
 const [search, filter, split, sort] = fields;
 const cards = all(gallery, ".card").map((element) => ({
   element,
+  file: element.dataset.file,
   tags: new Set(fold(element.dataset.tags).split(" ")),
-  text: fold(all(element, ".searched").map((part) => part.textContent).join(" ")),
-  scores: Object.fromEntries([
-    ["-", 0],
-    ...all(element, "[data-score]").map((row) => [row.dataset.run, Number(row.dataset.score)]),
-  ]),
+  text: fold(element.dataset.searched),
+  scores: { "-": 0, ...JSON.parse(element.dataset.scores) },
 }));
+const cardsByElement = new Map(cards.map((card) => [card.element, card]));
+const shownCards = () => [...gallery.children].filter((element) => !element.hidden);
+
+// A card gets its content when it comes near the window, so that thousands load quickly.
+const FILLED_AT_ONCE = 20;
+const nearing = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && fill(entry.target)), { rootMargin: "200% 0px" });
+
+function fill(element) {
+  const stored = element.querySelector("noscript");
+  if (!stored) return;
+  nearing.unobserve(element);
+  stored.outerHTML = stored.textContent; // The template has escaped all of the user's text in it.
+  addEditor(cardsByElement.get(element));
+}
 
 function activeFilters() {
   const words = fold(search.value).split(" ");
@@ -45,25 +57,57 @@ function render() {
   for (const card of cards) card.element.hidden = !filters.every(({ test }) => test(card));
   gallery.append(...[...cards].sort((a, b) => key(b) - key(a)).map((card) => card.element));
 
-  const count = cards.filter((card) => !card.element.hidden).length;
+  shownCards().slice(0, FILLED_AT_ONCE).forEach(fill);
+  const count = shownCards().length;
   const alone = filters.map(({ name, test }) => `${cards.filter(test).length || "none"} match ${name}`);
   const empty = `Of the gallery's ${cards.length} images, ${alone.join(" and ")}${alone.length > 1 ? ", and none match together" : ""}.`;
   byId("count").value = `${count} of ${cards.length}${filters.length ? ": " : ""}${filters.map(({ name }) => name).join(", ")}`;
   byId("note").textContent = [!count && empty, ...filters.map(explain)].filter(Boolean).join(" ");
   byId("everything").hidden = !filters.length;
-  document.body.classList.toggle("bare", !byId("boxes").checked);
+  gallery.classList.toggle("bare", !byId("boxes").checked);
 }
 
-function load() {
+let loaded = null; // The fragment that the page shows.
+
+function load(returning) {
+  if (viewer.open) viewer.close();
+  if (loaded === location.hash) return; // The step only closed the enlarged picture.
+  loaded = location.hash;
   const state = new URLSearchParams(location.hash.slice(1));
   for (const field of fields) {
     field.value = state.get(field.id) ?? "";
     if (field.selectedIndex < 0) field.value = ""; // The link was made for another report.
   }
   byId("boxes").checked = state.get("boxes") !== "off";
-  viewer.close();
   render();
-  if (state.size && !history.state) showResults(); // Back and Forward restore the position themselves.
+  if (!(returning && restorePlace()) && state.size) showResults();
+}
+
+// The place is kept by card, since the heights of those that are not filled are only estimates.
+function rememberPlace() {
+  if (viewer.open) return;
+  const edge = form.getBoundingClientRect().bottom;
+  const element = byId("results").getBoundingClientRect().top <= 0 && shownCards().find((each) => each.getBoundingClientRect().bottom > edge);
+  const place = element ? [cards.indexOf(cardsByElement.get(element)), element.getBoundingClientRect().top] : [-1, scrollY];
+  try {
+    sessionStorage.setItem(location.href, JSON.stringify(place));
+  } catch {} // The browser forbids storage.
+}
+
+function restorePlace() {
+  try {
+    const [number, top] = JSON.parse(sessionStorage.getItem(location.href));
+    if (number < 0) return scrollTo(0, top) ?? true;
+    const order = [...gallery.children];
+    const element = order.slice(order.indexOf(cards[number].element)).find((each) => !each.hidden);
+    fill(element);
+    const align = () => scrollBy(0, element.getBoundingClientRect().top - top);
+    align();
+    requestAnimationFrame(() => requestAnimationFrame(align)); // Its neighbours have their heights by then.
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 function save({ typing = false } = {}) {
@@ -71,14 +115,17 @@ function save({ typing = false } = {}) {
   if (!byId("boxes").checked) state.set("boxes", "off");
   if (`${state}` === location.hash.slice(1)) return false;
   const step = typing && history.state?.typing ? "replaceState" : "pushState"; // One step for a whole search.
+  rememberPlace();
   history[step]({ typing }, "", `#${state}`);
+  loaded = location.hash;
   render();
   return true;
 }
 
 const showResults = () => byId("results").scrollIntoView();
 
-on(window, "popstate", load);
+on(window, "popstate", (event) => load(event.state !== null || !location.hash));
+on(window, "pagehide", rememberPlace);
 on(form, "submit", (event) => event.preventDefault());
 on(form, "input change", ({ target }) => {
   if (save({ typing: target === search }) && target.id !== "boxes") showResults();
@@ -88,6 +135,7 @@ for (const button of all(document, "[data-search], [data-filter], #everything"))
     [search.value, filter.value, split.value] = [button.dataset.search ?? "", button.dataset.filter ?? "", ""];
     save();
     showResults();
+    (shownCards()[0] ?? search).focus({ preventScroll: true });
   });
 }
 for (const link of all(document, "nav a")) {
@@ -97,78 +145,9 @@ for (const link of all(document, "nav a")) {
   });
 }
 new ResizeObserver(() => document.documentElement.style.setProperty("--bar", `${form.offsetHeight}px`)).observe(form);
-load();
-
-// Lighting a word's boxes. A word that was clicked, tapped or reached by Tab stays lit until another is.
-
-let chosen = null;
-let pointed = null;
-
-function light(word) {
-  if (word === pointed) return;
-  pointed = word;
-  for (const element of all(document, ".lit")) element.classList.remove("lit");
-  for (const token of word?.dataset.tokens.split(" ") ?? []) {
-    for (const element of all(word.closest(".pane"), `[data-tokens~="${token}"]`)) element.classList.add("lit");
-  }
-  magnify();
-}
-
-// The loupe shows the lit box if it is off screen, behind the controls or too small to read.
-function magnify() {
-  const pane = pointed?.closest(".card .pane");
-  const quad = pointed?.matches(".quad") ? pointed : pane?.querySelector(".quad.lit");
-  loupe.hidden = true;
-  if (!pane || !quad) return;
-  const [box, word, around, bar] = [quad, pointed, pane, form].map((element) => element.getBoundingClientRect());
-  const clear = box.top >= bar.bottom && box.bottom <= innerHeight && Math.min(box.width, box.height) >= 14;
-  if (clear || around.bottom <= bar.bottom || around.top >= innerHeight) return;
-  const drawing = quad.ownerSVGElement.cloneNode(true);
-  const { x, y, width, height } = quad.getBBox();
-  const side = Math.max(width * 1.3, height * 2.6, drawing.viewBox.baseVal.width / 10);
-  drawing.setAttribute("viewBox", `${x + (width - side) / 2} ${y + (height - side / 2) / 2} ${side} ${side / 2}`);
-  drawing.removeAttribute("tabindex");
-  loupe.replaceChildren(drawing);
-  loupe.classList.toggle("low", word.top < (bar.bottom + innerHeight) / 2); // Away from the word.
-  loupe.hidden = false;
-}
-
-on(document, "pointermove click focusin", ({ type, target, pointerType }) => {
-  if (type === "pointermove" && pointerType === "touch") return; // A finger that scrolls chooses nothing.
-  const word = target.closest("[data-tokens]");
-  if (type === "click" || (type === "focusin" && word)) chosen = word;
-  light(word ?? chosen);
-  if (type !== "pointermove" && word?.matches("#viewer .token")) centre(viewer.querySelector(".quad.lit"));
-  const run = target.closest(".prediction")?.dataset.run;
-  if (run) for (const path of all(target.closest(".pane"), ".path")) path.classList.toggle("shown", path.dataset.run === run);
+on(document, "DOMContentLoaded", () => {
+  history.scrollRestoration = "manual";
+  if (history.state?.viewer) history.replaceState({}, "");
+  load(performance.getEntriesByType("navigation")[0]?.type !== "navigate");
+  cards.forEach(({ element }) => nearing.observe(element));
 });
-on(window, "scroll resize", magnify);
-
-// The enlarged picture: it fills the window, or more, so that its smallest token is 20 pixels high.
-
-const centre = (quad) => quad?.scrollIntoView({ block: "center", inline: "center" });
-
-function enlarge(original, { clientX, clientY }) {
-  const spot = new DOMPoint(clientX, clientY).matrixTransform(original.getScreenCTM().inverse());
-  const [drawing, tokens] = [original, original.nextElementSibling].map((element) => element.cloneNode(true));
-  const frame = byId("frame");
-  frame.replaceChildren(drawing);
-  viewer.querySelector(".tokens").replaceWith(tokens);
-  viewer.showModal();
-  const { width, height } = original.viewBox.baseVal;
-  const heights = all(original, ".quad polygon").map(({ points: [a, , , d] }) => Math.hypot(a.x - d.x, a.y - d.y));
-  const fitting = Math.min(frame.clientWidth / width, frame.clientHeight / height);
-  const scale = Math.max(fitting, 1000 / Math.max(width, height), Math.min(20 / Math.min(...heights), 3));
-  drawing.removeAttribute("tabindex");
-  drawing.role = "img";
-  drawing.style = `width: ${Math.floor(width * scale)}px; font-size: ${18 / scale}px`;
-  frame.scrollTo(spot.x * scale - frame.clientWidth / 2, spot.y * scale - frame.clientHeight / 2);
-}
-
-on(gallery, "click keydown", (event) => {
-  const drawing = event.target.closest(".drawing");
-  if (!drawing || (event.key && !["Enter", " "].includes(event.key))) return;
-  event.preventDefault();
-  enlarge(drawing, event);
-});
-on(byId("close"), "click", () => viewer.close());

@@ -1,11 +1,13 @@
 """Which words of an image's references are written in the picture, and what the OCR made of each."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
+
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Levenshtein
 
 from lstmr.model.sentence import DANGLING, Emitted
 from lstmr.pipeline.features.captions import PAPER_RULES, POSSESSIVE, caption_spans
@@ -65,6 +67,10 @@ class SceneText:
         self._usually_read = {word for word in read if read[word] >= max(2, mentioned[word] * 2 / 3)}
         self._ordinary = {word for word in mentioned if named[word] < mentioned[word] / 4}  # "a Black phone"
 
+    def key_of(self, variant: Variant) -> str:
+        """Its name in the page's filters."""
+        return f"v{list(self._variants).index(variant)}"
+
     def variants_of(self, item: Item) -> list[Variant]:
         return [variant for variant, ids in self._variants.items() if str(item.id) in ids]
 
@@ -72,7 +78,7 @@ class SceneText:
         """The image's scene text, each word once."""
         images = self._by_variant(item)
         texts, words, cited, named = images[variant]
-        likely = cited | (named - self._ordinary) | (words.keys() & self._usually_read)
+        in_picture = cited | (named - self._ordinary) | (words.keys() & self._usually_read)
         any_variant = {letters(text) for image in images.values() for text in image.texts}
         taken = {token for tokens in words.values() for token in tokens}
         readings = {}
@@ -84,8 +90,8 @@ class SceneText:
                 continue  # "I", an initial or a count, as often as a letter in the picture.
             elif same := tuple(at for at, text in enumerate(texts) if letters(text) == key):
                 readings[word] = Reading("misread", same)
-            elif word in likely or key in any_variant:
-                similar = _similar(key, texts, taken)
+            elif word in in_picture or key in any_variant:
+                similar = _similar(key, texts, taken, item.captions[:MOST_REFERENCES])
                 readings[word] = Reading("misread" if similar else "missed", similar)
         return readings
 
@@ -136,19 +142,28 @@ def _cuts(caption: str, texts: Sequence[str]) -> list[int]:
     return cuts
 
 
-def _similar(key: str, texts: Sequence[str], taken: set[int]) -> tuple[int, ...]:
-    """Two tokens that make up the word, one that holds it, or one that is near it."""
+def _similar(key: str, texts: Sequence[str], taken: set[int], captions: Sequence[str]) -> tuple[int, ...]:
+    """Two tokens that make up the word, one that joins it to its neighbours, or one that is near it."""
     tokens = {letters(text): at for at, text in enumerate(texts)}
     for text, at in tokens.items():
         if key.startswith(text) and key[len(text) :] in tokens:
             return at, tokens[key[len(text) :]]
     for text, at in tokens.items():
-        if key in text and (len(key) > 3 or UNSPACED.search(key)):
+        if key in text and (
+            UNSPACED.search(key)
+            or key in map(letters, re.split(r"\W", texts[at]))
+            or any(
+                fuzz.partial_ratio(text, letters(each[:MOST_CHARACTERS]), score_cutoff=88)
+                for each in captions
+            )
+        ):
             return (at,)
-    for text in difflib.get_close_matches(key[:60], tokens, cutoff=0.7):
-        # A token that spells another word of the references is more likely that word.
-        if tokens[text] not in taken or difflib.SequenceMatcher(None, key, text).ratio() > 0.85:
-            return (tokens[text],)
+    for text, at in sorted(tokens.items(), key=lambda each: Levenshtein.distance(key, each[0])):
+        is_cut_off = len(text) > max(3, len(key) / 2) and (key.startswith(text) or key.endswith(text))
+        is_near = is_cut_off or Levenshtein.distance(key, text) <= len(key) // 4
+        # A token that spells another word of the references is more probably that word.
+        if is_near and (at not in taken or fuzz.ratio(key, text) > 85):
+            return (at,)
     return ()
 
 

@@ -28,11 +28,12 @@ def write_card(
     }
     lines = [
         f"# {folder.name}",
-        f"An image captioner of the family `{description['family']}`, preset `{description['preset']}`, trained "
-        f"with lstmr {description['lstmr']}. With lstmr and the engines below: `lstmr caption THIS_FOLDER photo.jpg`",
+        f"An image captioner of the family `{description['family']}`, preset `{description['preset']}`, "
+        f"trained with lstmr {description['lstmr']}. With lstmr and the engines below: "
+        "`lstmr caption THIS_FOLDER photo.jpg`",
         "## Data",
-        f"{len(training):,} training images with {sum(len(item.captions) for item in training):,} captions, and "
-        f"{len(validation):,} validation images ({origin}). Digest: `{description['digest']}`. "
+        f"{len(training):,} training images with {sum(len(item.captions) for item in training):,} captions, "
+        f"and {len(validation):,} validation images ({origin}). Digest: `{description['digest']}`. "
         "The run may repeat words and phrases of those captions.",
         "## Engines",
         "\n".join(f"- {each}" for each in engines)

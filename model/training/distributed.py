@@ -105,7 +105,7 @@ def join_processes(device: str) -> Iterator[ProcessGroup]:
     if place.type == "cuda":
         place = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(place)
-        # Otherwise a wait returns at once, and on a time-out NCCL's watchdog ends the process without a word of ours.
+        # Otherwise a wait returns at once, and on a time-out NCCL's watchdog ends the process.
         os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")
     distributed.init_process_group("nccl" if place.type == "cuda" else "gloo", timeout=PATIENCE)
     group, ended = (

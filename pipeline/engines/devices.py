@@ -78,7 +78,7 @@ def usable_gpus() -> list[str]:
 
 @cache
 def gpu_problem(index: int) -> str | None:
-    """Why this GPU cannot be used; None if it can. It takes no context on the GPU, and so none of its memory."""
+    """Why this GPU cannot be used; None if it can. It takes no context there, and so no memory."""
     # Importing torch takes seconds, so first look for NVIDIA's driver.
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not any(Path(each).exists() for each in DRIVER_FILES):
         return NO_GPU

@@ -92,7 +92,7 @@ class Transcript:
         return max(self.blocks, key=self.prominence, default=[])
 
     def prominence(self, block: Sequence[Line]) -> float:
-        """The height of its letters in pixels. Unreliable words count half, and words without a box nothing."""
+        """The height of its letters in pixels. Unreliable words count half, and unboxed ones nothing."""
         weighted = letters = 0.0
         for index in range(block[0].words.start, block[-1].words.stop):
             word = self.words[index]
@@ -123,7 +123,7 @@ class Transcript:
 
 
 def transcribe(sources: Sequence[list[Reading]]) -> Transcript:
-    """Where sources read one place differently, the readings that lost follow the rest in blocks of their own."""
+    """Where sources read one place differently, the losing readings follow in blocks of their own."""
     blocks = [block for readings in fuse(sources) for block in in_blocks(readings)]
     blocks = [[list(_join_spaced_letters(line)) for line in block] for block in blocks]
     for block in blocks:

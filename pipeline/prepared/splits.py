@@ -34,7 +34,7 @@ def divide(items: Sequence[Item], share: float = HELD_OUT) -> tuple[list[Item], 
 
 
 def split_as_trained(variant: Variant, name: str) -> list[Item]:
-    """A split's images. Without a validation split, "val" is what `train` sets aside, and "train" the rest."""
+    """A split's images. Without a validation split, "val" is what `train` sets aside from "train"."""
     is_validation = name.lower() in VALIDATION and not any(name in item.splits for item in variant.items)
     if not any(item.captions and item.is_in(TRAINING) for item in variant.items):
         return variant.split(name)

@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.caption_files.formats import ROW_LAYOUTS, Rows, read_rows
 from lstmr.pipeline.readers.columns import Fields, captions_in
-from lstmr.pipeline.readers.values import is_written_list
 
 COLUMNS = ["image", "caption", "confidence", "transcript"]
 GUARD = "'"
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+|[ap]m)?|true|false", re.IGNORECASE)  # Dates and times too.
+_LIST = re.compile(r"\s*[\[(].*[\])]\s*", re.DOTALL)  # `init` would read it as several captions.
 
 
 def _needs_guard(text: str) -> bool:
+    """The report's review.js has the same rule."""
     text = text.lstrip(GUARD)
-    return bool(_FORMULA.match(text) or _NUMBER.fullmatch(text)) or is_written_list(text)
+    return bool(_FORMULA.match(text) or _NUMBER.fullmatch(text) or _LIST.fullmatch(text))
 
 
 def as_cell(text: str) -> str:

@@ -45,7 +45,7 @@ class Journal:
         write_json(self.path, self.header)
 
     def entries(self) -> Iterator[dict[str, Any]]:
-        """Each has `image`, and the picture's `stamp` and `digest`. If lstmr wrote the row, also `row` and `text`."""
+        """Each has `image`, `stamp` and `digest`. If lstmr wrote the row, also `row` and `text`."""
         if self.header:
             with self.path.open("rb") as file:
                 file.readline()
