@@ -1,12 +1,12 @@
 # detectron2 is not on PyPI, so it comes from conda-forge, and lstmr and PaddleOCR from pip.
 # In this folder: conda env create -f environment.yml && conda activate lstmr
-# For a GPU, change cpu* to cuda*.
+# For a GPU, change cpu* to cuda*. Each build is made for one version of Python, so the solver chooses it.
 name: lstmr
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python>=3.11,<3.13
   - detectron2=*=cpu*
   - pytorch>=2.10
   - torchvision>=0.25

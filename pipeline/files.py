@@ -92,6 +92,11 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
         temporary.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
 
 
+def located(base: Path, name: str) -> Path:
+    """A path as a manifest has it. `base` need not exist yet, so ".." is taken off by name."""
+    return Path(os.path.normpath(base / Path(name).expanduser()))
+
+
 def relative_if_near(path: Path, folder: Path, project: Path) -> str:
     """From `folder` if `project` holds both, so that a copied or moved project uses its own files."""
     is_near = project != project.parent and path.is_relative_to(project) and folder.is_relative_to(project)

@@ -78,7 +78,7 @@ def test_predictions_keep_the_ids_type_and_can_be_scored(job):
     result = run(
         "predict", folder / "work/runs/first", folder / "work", "--split", "val", "-o", folder / "out.json"
     )
-    assert "failing in `prepare`: 1 image (the first is 102)" in result.stderr
+    assert "could not be computed: 1 image. The first is 102" in result.stderr
     assert [row["image_id"] for row in json.loads((folder / "out.json").read_text())] == [5, 6]
     assert run_json("evaluate", folder / "out.json", "--references", folder / "val.json")["CIDEr-D"] >= 0
 

@@ -144,8 +144,8 @@ class Pretrained(Family):
         length = max(map(len, rows))
         starts = [len(row) - len(answer) for row, answer in zip(rows, answers, strict=True)]
         targets = torch.full((len(rows), length), IGNORED)
-        for row, start, answer in zip(targets, starts, answers, strict=True):
-            row[start : start + len(answer)] = answer
+        for row, start, pieces in zip(targets, starts, answers, strict=True):
+            row[start : start + len(pieces)] = pieces
         return Batch(
             self.chat.inputs(rows, "right"), torch.from_numpy(np.stack(visual)), targets[:, min(starts) :]
         )

@@ -27,8 +27,8 @@ SENTENCE_END = re.compile(
     r"(?<!\b[A-Z])" + "".join(rf"(?<!\b{each})" for each in _ABBREVIATIONS.split()) + r'[.!?]"?$'
 )
 _WORD = re.compile(r"(?:[A-Z]\.)+(?![a-z])|[$€£#]?\w+(?:[-'’.,:/&]\w+)*%?")
-_LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled labelled
-read reading written brand author year date"""
+_LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled
+labelled read reading written brand author year date"""
 _LEADS_IN = frozenset(_LEADING_IN.split())
 _ARTICLES = frozenset(("a", "an", "the"))
 _LINKS = frozenset(

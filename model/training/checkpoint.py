@@ -38,7 +38,8 @@ def save(
 
 
 def restore(path: Path, run: Run, adam: Adam, average: MovingAverage | None) -> Progress:
-    network, (stored, progress), tensors = run.network, read_tensors(path), {}
+    network, (stored, progress) = run.network, read_tensors(path)
+    tensors: dict[str, Tensor] = {}
     for kind in ("weights", "averages", *ADAM_STATE):
         own = {
             name.removeprefix(f"{kind}/"): each

@@ -18,7 +18,7 @@ from lstmr.pipeline.engines.base import ObjectEngine
 from lstmr.pipeline.engines.conversion import convert_once
 from lstmr.pipeline.engines.precision import Hardware, fastest, recorded, runnable
 from lstmr.pipeline.engines.support import cache_folder, compile_for_cpu, download, fit, lacking
-from lstmr.pipeline.files import hash_file, hash_value
+from lstmr.pipeline.files import hash_file, hash_value, located
 from lstmr.pipeline.records import Regions, Size
 
 DEFAULT_MODEL = "facebook/detr-resnet-50"
@@ -109,7 +109,7 @@ class Detr(ObjectEngine):
     @cached_property
     def _folder(self) -> Path:
         name = self.argument or DEFAULT_MODEL
-        folder = self.base / Path(name).expanduser()
+        folder = located(self.base, name)
         if not folder.is_dir():
             folder = download(name, (CONFIG, WEIGHTS), "--objects detr:DIR")
         for file in (CONFIG, WEIGHTS):

@@ -15,7 +15,7 @@ from lstmr.manifests.validation import Strict, read_yaml
 from lstmr.pipeline.engines.base import ObjectEngine
 from lstmr.pipeline.engines.precision import autocast
 from lstmr.pipeline.engines.support import cache_folder, download_url, lacking
-from lstmr.pipeline.files import hash_file, hash_value
+from lstmr.pipeline.files import hash_file, hash_value, located
 from lstmr.pipeline.records import Regions
 
 DEFAULT_MODEL = "COCO-Detection/faster_rcnn_R_50_C4_3x"
@@ -68,7 +68,7 @@ class FasterRcnn(ObjectEngine):
 
     @cached_property
     def _config(self) -> Path:
-        own = self.base / Path(self._name).expanduser()
+        own = located(self.base, self._name)
         if own.is_file():
             return own
         names = {str(path.relative_to(_zoo()).with_suffix("")): path for path in _zoo().glob("*/*rcnn*.yaml")}
@@ -84,7 +84,7 @@ class FasterRcnn(ObjectEngine):
     @cached_property
     def _weights(self) -> Path:
         if self.options.weights:
-            path = self.base / Path(self.options.weights).expanduser()
+            path = located(self.base, self.options.weights)
         elif self._config.is_relative_to(_zoo()):
             return _download(self._config.relative_to(_zoo()))
         else:

@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -41,17 +42,20 @@ def zoo_url(name: Path) -> str:
 
 class Network:
     def __init__(self, config: Path, weights: Path, proposals: int, device: str) -> None:
-        self.settings = settings = get_cfg()
+        self.settings = settings = _default_settings()
         try:
             settings.merge_from_file(str(config), allow_unsafe=False)
             settings.merge_from_list(["MODEL.DEVICE", device, "MODEL.RPN.POST_NMS_TOPK_TEST", proposals])
             settings.merge_from_list(["MODEL.MASK_ON", False, "MODEL.KEYPOINT_ON", False])
+            if (hidden := settings.MODEL.PROPOSAL_GENERATOR.HID_CHANNELS) > 0:
+                settings.MODEL.RPN.CONV_DIMS = [hidden]
             self.model = build_model(settings).eval()
         except (KeyError, ValueError, AssertionError) as error:
             raise InputError(f"detectron2 cannot build a model from {config}: {error}") from None
         parts = settings.MODEL.META_ARCHITECTURE, settings.MODEL.PROPOSAL_GENERATOR.NAME
         if parts != ("GeneralizedRCNN", "RPN") or settings.MODEL.ROI_HEADS.NAME not in (C4, FPN):
             raise InputError(f"{config} is not a Faster R-CNN with an RPN and {C4} or {FPN}.")
+        _as_in_caffe(self.model, settings)
         _load_weights(self.model, weights, config)
         count = settings.MODEL.ROI_HEADS.NUM_CLASSES
         names = [MetadataCatalog.get(name).get("thing_classes", []) for name in settings.DATASETS.TRAIN]
@@ -110,6 +114,29 @@ class Network:
         if not (pooled.abs() <= torch.finfo(torch.float16).max).all():
             raise LstmrError("detectron2's features overflow float16. Do PIXEL_STD and the weights match?")
         return pooled
+
+
+def _default_settings() -> Any:
+    """With the keys of the Visual Genome configurations (py-bottom-up-attention). Attributes are not used."""
+    settings = get_cfg()
+    settings.MODEL.CAFFE_MAXPOOL, settings.MODEL.PROPOSAL_GENERATOR.HID_CHANNELS = False, -1
+    settings.MODEL.ROI_BOX_HEAD.update(RES5HALVE=True, ATTR=False, NUM_ATTRS=-1)
+    return settings
+
+
+def _as_in_caffe(model: Any, settings: Any) -> None:
+    """Those weights were trained in Caffe, with other pooling and with a dilated last block."""
+    if settings.MODEL.CAFFE_MAXPOOL:
+        stem = model.backbone.stem
+        pool = torch.nn.MaxPool2d(3, stride=2, ceil_mode=True)
+        model.backbone.stem = torch.nn.Sequential(
+            OrderedDict(conv1=stem.conv1, relu=torch.nn.ReLU(), pool=pool)
+        )
+    if not settings.MODEL.ROI_BOX_HEAD.RES5HALVE:
+        blocks = model.roi_heads.res5
+        blocks[0].conv1.stride = blocks[0].shortcut.stride = (1, 1)
+        for block in blocks:
+            block.conv2.padding = block.conv2.dilation = (2, 2)
 
 
 def _load_weights(model: torch.nn.Module, weights: Path, config: Path) -> None:

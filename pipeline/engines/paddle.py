@@ -24,7 +24,7 @@ from lstmr.pipeline.engines.support import (
     shrink,
     start_opencv,
 )
-from lstmr.pipeline.files import hash_file, write_json
+from lstmr.pipeline.files import hash_file, located, write_json
 from lstmr.pipeline.records import Word
 from lstmr.pipeline.text import split_words
 
@@ -109,7 +109,7 @@ class PaddleOcr(OcrEngine):
             }
         if self.options.language:
             raise InputError("paddleocr: a folder's models decide the language. Remove the option language.")
-        return _models_in(self.base / Path(self.argument).expanduser())
+        return _models_in(located(self.base, self.argument))
 
 
 def _import_reader(threads: int = 1) -> Any:
@@ -132,6 +132,11 @@ def _published_names(language: str | None) -> dict[str, str]:
         write_json(note, {"format": 1, "models": {"det": detector, "rec": recogniser}})
     remembered = json.loads(note.read_bytes())
     check_format(remembered.get("format"), 1, note)
+    if "PP-OCRv3" in remembered["models"]["rec"]:
+        raise InputError(
+            f'PaddleOCR has no ONNX models for "{language}" ({", ".join(remembered["models"].values())}). '
+            f"Convert them with `paddlex --paddle2onnx`, and use {INSTEAD}."
+        )
     return remembered["models"]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.support import download
-from lstmr.pipeline.files import hash_file, naming, publish, temporary_path
+from lstmr.pipeline.files import hash_file, located, naming, publish, temporary_path
 from lstmr.pipeline.text import normalise
 
 # One thread makes training deterministic; minCount=1 lets a corpus of a few lines train.
@@ -77,7 +77,7 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 def pretrained_model(source: str, base: Path) -> Path:
     """The file behind a path or a Hugging Face repository."""
-    path = base / Path(source).expanduser()
+    path = located(base, source)
     if not path.is_file():
         if source.endswith((".bin", ".vec", ".gz", ".zip")) or source.count("/") != 1:
             raise InputError(

@@ -140,7 +140,7 @@ def _orientation(image: Image.Image) -> int:
         found = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except _DECODER_ERRORS:  # Viewers show a picture with broken metadata as it is stored.
         return 1
-    return found if found in range(2, 9) else 1
+    return int(found) if found and found in range(2, 9) else 1
 
 
 def _decode(image: Image.Image, place: object) -> Image.Image:

@@ -13,6 +13,7 @@ from lstmr.pipeline.engines.base import Engine, OcrOptions
 from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.engines.registry import OBJECTS, OCR, SOURCES, object_engine, ocr_engine
 from lstmr.pipeline.features.word_vectors import WordVectors
+from lstmr.pipeline.files import located
 from lstmr.pipeline.readers.mmf.features import MmfFeatures
 from lstmr.pipeline.records import Item
 
@@ -39,7 +40,7 @@ class Engines(Strict):
         files = {name: spec.argument for name, spec in self.ocr.items() if spec.engine == "file"}
         if not all(files.values()):
             raise InputError("The OCR engine `file` needs a path: file:PATH.")
-        return {name: base / Path(str(argument)).expanduser() for name, argument in files.items()}
+        return {name: located(base, str(argument)) for name, argument in files.items()}
 
     def check_pixels(self, items: Sequence[Item]) -> None:
         needing = [

@@ -39,8 +39,8 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
 def test_init_writes_paths_that_hold_from_any_folder(data, tmp_path):
     assert run_json("init", "work", *data)["splits"] == {"train": 3}
     manifest = read_manifest("work")
-    assert manifest.captions.files == {"train": [str(tmp_path / "train.json")]}
-    assert (str(manifest.ocr["ocr"]), str(manifest.objects)) == (f"file:{tmp_path / 'ocr.json'}", "labels")
+    assert manifest.captions.files == {"train": ["../train.json"]}
+    assert (str(manifest.ocr["ocr"]), str(manifest.objects)) == ("file:../ocr.json", "labels")
 
 
 def test_init_can_be_repeated_but_replaces_nothing_unasked(data):
@@ -115,7 +115,7 @@ def test_a_dry_run_remembers_nothing(data, tmp_path):
 def test_shipped_manifests_are_valid_and_start_at_the_root(name, tmp_path):
     manifest = Manifest.parse(_shipped_manifest(name, tmp_path / "a: b", tmp_path / "work"), name)
     paths = [*manifest.captions.files["val"], *manifest.images.folders["val"]]
-    assert all(path.startswith(f"{tmp_path}/a: b/") for path in paths)
+    assert all(path.startswith("../a: b/") for path in paths)
 
 
 def test_the_shipped_coco_manifest_reads_real_coco(shared, tmp_path):

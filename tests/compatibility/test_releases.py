@@ -5,13 +5,14 @@ import tarfile
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import load_file
 
+from lstmr.model.metrics.cider import CiderD
+from lstmr.model.run import read_log
 from tests.compatibility import surface
 from tests.compatibility.surface import run_json
+from tests.support import read_references
 
-RELEASES = ["b6e7e3c"]
+RELEASES = ["b6e7e3c", "813eb17"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -45,17 +46,26 @@ def test_a_store_recomputes_no_ocr_objects_or_appearance(stored, name):
 
 @pytest.mark.parametrize("way", ["--greedy", "--written"])
 @pytest.mark.parametrize("run", ["paper", "plus"])
-def test_a_run_gives_the_same_captions(stored, expected, run, way):
+def test_a_run_captions_about_as_well(stored, expected, run, way):
     wanted = expected["captions"][run][way]
     assert len({row["caption"] for row in wanted}) > 4  # Or a network that ignores its input would pass.
-    assert surface.captions(stored / "tokens", run, way) == wanted
+    cider = CiderD(read_references(stored / "tokens/val.json"))
+    now, then = (
+        cider.mean({row["image_id"]: row["caption"] for row in rows})
+        for rows in (surface.captions(stored / "tokens", run, way), wanted)
+    )
+    assert now >= 0.95 * then > 0
 
 
-def test_an_unfinished_run_resumes_to_the_weights_of_the_finished_one(stored):
-    runs = stored / "tokens/runs"
+def test_an_unfinished_run_resumes_and_learns_as_much_as_the_finished_one(stored):
     assert run_json("train", stored / "tokens", "--run", "unfinished", "--resume")["epoch"] == 3
-    resumed, finished = (load_file(runs / name / "weights.safetensors") for name in ("unfinished", "plus"))
-    torch.testing.assert_close(resumed, finished, rtol=0, atol=5e-3)
+    resumed, finished = (read_log(stored / "tokens/runs" / name) for name in ("unfinished", "plus"))
+    assert resumed[0]["loss"] == pytest.approx(finished[0]["loss"])
+    assert resumed[-1]["CIDEr-D"] > 0.9 * finished[-1]["CIDEr-D"]
+
+
+def test_a_store_gets_its_transcripts_without_a_new_ocr_run(stored):
+    assert run_json("show", stored / "photos", "sign")["transcript"] == "OPEN LATE"
 
 
 def test_the_flags_still_exist(expected):

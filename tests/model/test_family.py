@@ -35,7 +35,7 @@ class Pointer(family.Family):
         return {"tokens": {}}
 
     @classmethod
-    def create(cls, settings, variant, items):
+    def create(cls, settings, inputs, items):
         return cls(settings)
 
     @classmethod
@@ -51,11 +51,11 @@ class Pointer(family.Family):
         nn.init.zeros_(network.bias)
         return network
 
-    def count_captions(self, variant, item):
+    def count_captions(self, inputs, item):
         return 1
 
-    def example(self, variant, item):
-        return torch.tensor(min(len(variant.words(item)) - 1, 1))  # The second, if there is one.
+    def example(self, inputs, item):
+        return torch.tensor(min(len(inputs.sample(item).texts) - 1, 1))  # The second, if there is one.
 
     def collate(self, examples, seed):
         return {"place": torch.stack([example for example, _ in examples])}

@@ -1,9 +1,11 @@
 import pytest
 
 from lstmr.manifests.errors import InputError
-from lstmr.manifests.settings import default_preset, preset_names
+from lstmr.manifests.settings import preset_names
 from lstmr.model.family import load_settings
 from lstmr.model.lstm_r.settings import Settings
+from lstmr.model.training.choices import default_preset
+from lstmr.pipeline.records import Item
 
 
 def test_the_paper_preset_has_the_papers_numbers():
@@ -28,7 +30,12 @@ def test_paper_small_changes_sizes_and_schedule_but_not_the_method():
 
 def test_the_default_preset_follows_the_size_of_the_data():
     assert preset_names() == ["paper", "paper-small", "plus", "plus-small", "pretrained"]
-    assert (default_preset(2366), default_preset(21953)) == ("plus-small", "plus")
+    chosen = [default_preset([Item(1, "train", path="a.jpg")] * count)[0] for count in (200, 2366, 21953)]
+    assert chosen == ["pretrained", "plus-small", "plus"]
+    assert default_preset([Item(1, "train")] * 200) == (
+        "plus-small",
+        "the pretrained model needs pixels, and these data have none",
+    )
 
 
 def test_overrides_are_read_as_users_type_them():
@@ -43,7 +50,7 @@ def test_overrides_are_read_as_users_type_them():
         ("paper", "epochs", "KEY=VALUE"),
         ("paper", "epochs=0", "epochs: .* greater than 0"),
         ("paper", "learning_rate=nan", "learning_rate"),
-        ("paper", "consensus=8", "loss=softmax"),
+        ("paper", "consensus=8", "plus=true"),
         ("paper_small", "epochs=2", 'Did you mean "paper-small"'),
     ],
 )

@@ -8,13 +8,20 @@ from distributed import LocalCluster
 from PIL import Image
 
 import lstmr
+from lstmr.model.inputs import open_inputs
+from lstmr.pipeline.execution.preparation import Cluster
 from lstmr.pipeline.features.codec import FEATURE_STAGES
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
 from tests.support import rosetta_row, write_rows
 
 SIGNS = {"a": ["ROOT", "BEER"], "b": ["SLOW"], "c": [], "d": ["OPEN", "ROAD"]}
 WANTED = {name: {} for name in (*FEATURE_STAGES, "captions")}
 TOKEN_STAGES = ("ocr", "fasttext", "phoc", "relations", "captions")
+
+
+def inputs_of(work, wanted=WANTED, run=None, variant="default", only=None, scheduler=None):
+    return open_inputs(Variant(work, variant), wanted, Cluster(scheduler=scheduler), run, only)
 
 
 def write_data(folder, signs=SIGNS, says="A sign that says"):

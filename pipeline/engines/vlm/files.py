@@ -8,7 +8,7 @@ from typing import Any
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.support import cache_folder, download
-from lstmr.pipeline.files import hash_value, write_json
+from lstmr.pipeline.files import hash_value, located, write_json
 from lstmr.pipeline.memo import Memo
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -22,7 +22,7 @@ class ModelFiles:
     """`name` is a folder, REPOSITORY or REPOSITORY@REVISION."""
 
     def __init__(self, name: str, base: Path = Path()) -> None:
-        path = base / Path(name).expanduser()
+        path = located(base, name)
         self._local = path.resolve() if path.is_dir() else None
         if not self._local and name.startswith(("/", ".", "~")):
             raise InputError(f"There is no folder {name}, which should hold the pretrained model.")

@@ -13,7 +13,7 @@ import numpy as np
 from lstmr.manifests.errors import InputError, counted
 from lstmr.manifests.schema import EngineSpec
 from lstmr.manifests.validation import Strict
-from lstmr.pipeline.files import fitting_name
+from lstmr.pipeline.files import fitting_name, located
 from lstmr.pipeline.readers.mmf.pickles import load_npy, load_pickle
 from lstmr.pipeline.readers.names import loose_name, without_image_suffix
 from lstmr.pipeline.readers.sources.stores import walk
@@ -42,12 +42,12 @@ class MmfFeatures:
         if not spec.argument:
             raise InputError("mmf needs the folder or LMDB of the object features: --objects mmf:DIR.")
         ocr = Options.parse(spec.options, "options of mmf").ocr
-        root = base / Path(spec.argument).expanduser()
+        root = located(base, spec.argument)
         is_export = (root / OBJECTS).is_dir()
         self._objects = _Features(root / OBJECTS if is_export else root)
         self._ocr = None
         if isinstance(ocr, str):
-            self._ocr = _Features(base / Path(ocr).expanduser())
+            self._ocr = _Features(located(base, ocr))
         elif ocr and is_export and (root / OCR).is_dir():
             self._ocr = _Features(root / OCR)
         self.has_ocr = self._ocr is not None

@@ -16,6 +16,7 @@ from lstmr.model.captioning.caption_file import open_caption_file
 from lstmr.model.captioning.photo_files import Sidecars
 from lstmr.model.captioning.photos import list_photos
 from lstmr.model.captioning.results import Caption
+from lstmr.pipeline.features.transcript import Transcript
 from lstmr.pipeline.readers.caption_files.drafts import as_cell, from_cell
 from lstmr.pipeline.readers.dataset import read_dataset
 from lstmr.pipeline.work import read_manifest
@@ -32,13 +33,22 @@ def table(path):
         return list(csv.reader(file))
 
 
+def add(file, captions):
+    for photo in list_photos(captions):
+        if not file.has(photo):
+            file.add(
+                photo,
+                Caption(
+                    photo.name, captions[photo.name], [], [], 0.5, "", Transcript.of([]), "", photo, None
+                ),
+            )
+
+
 def write(path, captions):
     """As `caption -o` would, had the model said this."""
     with open_caption_file(path) as file:
-        file.begin("run", "run")
-        for photo in list_photos(captions):
-            if not file.has(photo):
-                file.add(photo, Caption(photo.name, captions[photo.name], [], [], 0.5, photo, None))
+        file.begin("run", "run", [])
+        add(file, captions)
 
 
 def read_back(captions, images):
@@ -49,13 +59,14 @@ def read_back(captions, images):
 
 def test_the_files_hold_what_json_prints(call):
     rows = run_json(*call, "few")
-    assert [list(row) for row in rows] == [["image", "caption", "confidence", "words"]] * 4
+    assert [list(row) for row in rows] == [["image", "caption", "confidence", "words", "transcript"]] * 4
     assert len({row["caption"] for row in rows}) == 4 and all(0 <= row["confidence"] <= 1 for row in rows)
     assert run(*call, "few", "few/00.png", "-o", "new/out.jsonl").stdout == ""
     assert list(map(json.loads, Path("new/out.jsonl").read_text().splitlines())) == rows
     run(*call, "few", "-o", "out.csv")
-    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,caption,confidence\n")
-    assert [[a, b, float(c)] for a, b, c in table("out.csv")[1:]] == [list(row.values())[:3] for row in rows]
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,caption,confidence,transcript\n")
+    written = [[a, b, float(c), d] for a, b, c, d in table("out.csv")[1:]]
+    assert written == [[value for key, value in row.items() if key != "words"] for row in rows]
 
 
 @both_formats
@@ -101,7 +112,7 @@ def test_a_table_that_a_spreadsheet_has_saved_keeps_its_last_row(call):
 @both_formats
 def test_two_runs_are_not_mixed(call, file, trained):
     run(*call, "few/00.png", "-o", file)
-    file.write_bytes(before := file.read_bytes() + b"torn")
+    before = file.read_bytes()
     second = ["caption", trained.with_name("second"), *call[2:]]
     for other in (second, [*call, "--plain"], [*call, "--ocr", "widths:2"]):
         for images in ("few", "few/00.png"):
@@ -115,9 +126,9 @@ def test_two_runs_are_not_mixed(call, file, trained):
 @both_formats
 def test_a_copy_without_its_note_goes_on_only_with_the_run_that_wrote_it(call, file, trained):
     run(*call, "few", "-o", file)
-    (copy := file.with_stem("copy")).write_bytes(file.read_bytes()[:-9])
+    (copy := file.with_stem("copy")).write_bytes(file.read_bytes())
     refusal = run("caption", trained.with_name("second"), *call[2:], "few", "-o", copy, status=2)
-    assert "may hold another run's captions" in refusal.stderr
+    assert "may hold the captions of another run" in refusal.stderr
     run(*call, "few", "-o", copy)
     assert copy.read_bytes() == file.read_bytes()
 
@@ -125,13 +136,12 @@ def test_a_copy_without_its_note_goes_on_only_with_the_run_that_wrote_it(call, f
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("out.csv", b"image,caption\nfew/00.png,Mine\n", "its header is not image,caption,confidence"),
-        ("out.csv", b"my notes", "its header is not"),
-        ("out.csv", b"image,caption,confidence\nfew/00.png,Mine,\n", "may hold another run's"),
-        ("out.csv", b'image,caption,confidence\nfew/00.png,"Mine,1\nfew/01.png,Too,1\n', "line 3"),
-        ("out.csv", b"image,caption,confidence\nfew/00.png,Caf\xe9,1\n", "utf-8"),
-        ("out.jsonl", b'[{"image": "few/00.png"}]', "line 1"),
-        ("out.jsonl", b'{"image": "a"}\n{"image": \n{"image": "b"}\n', "line 2"),
+        ("out.csv", b"image,caption\nfew/00.png,Mine\n", "may hold the captions of another run"),
+        ("out.csv", b"my notes", "out.csv"),
+        ("out.csv", b'image,caption,confidence\nfew/00.png,"Mine,1\nfew/01.png,Too,1\n', "out.csv, line"),
+        ("out.csv", b"image,caption,confidence\nfew/00.png,Caf\xe9,1\n", "UTF-8"),
+        ("out.jsonl", b'[{"image": "few/00.png"}]', "out.jsonl"),
+        ("out.jsonl", b'{"image": "a", "caption": "A"}\n{"image": \n{"image": "b"}\n', "line 2"),
         ("out.json", b"[]", "must end in .jsonl or .csv"),
     ],
 )
@@ -178,11 +188,15 @@ def test_sidecars_are_written_where_there_is_none(call):
     captions = [row["caption"] for row in run_json(*call, "few")]
     Path("few/00.txt").write_text("Mine")
     Path("few/01.txt").touch()
-    shutil.copy("photos/09.png", "few/03.webp")
-    assert "few/03.png and few/03.webp share few/03.txt" in run(*call, "few", "--sidecar").stderr
-    texts = [path.read_text() for path in sorted(Path("few").glob("*.txt"))]
-    assert texts == ["Mine", "", f"{captions[2]}\n", f"{captions[3]}\n"]
-    assert len(list(Path("few").iterdir())) == 9
+    shutil.copy("few/02.png", "few/03.webp")
+    run(*call, "few", "--sidecar")
+    assert {path.name: path.read_text() for path in Path("few").glob("*.txt")} == {
+        "00.txt": "Mine",
+        "01.txt": "",
+        "02.txt": f"{captions[2]}\n",
+        "03.png.txt": f"{captions[3]}\n",
+        "03.webp.txt": f"{captions[2]}\n",
+    }
     assert read_back("few", "few")["few/02.png"] == (captions[2],)
     assert "Wrote 0 captions" in run(*call, "few", "--sidecar").stderr
 
@@ -197,10 +211,70 @@ def test_a_sidecar_that_appears_meanwhile_stays(tmp_path, monkeypatch, links):
     sidecars = Sidecars(photos := list_photos([tmp_path / "a.jpg", tmp_path / "b.jpg"]))
     (tmp_path / "a.txt").write_text("Mine")
     for photo in photos:
-        sidecars.add(photo, Caption(photo.name, "New", [], [], 0.5, photo, None))
+        sidecars.add(photo, "New")
     assert [path.read_text() for path in sorted(tmp_path.iterdir())] == ["Mine", "New\n"]
 
 
 def test_sidecars_in_an_archive_are_refused(call, tmp_path):
     archive = pack(tmp_path / "0.tar", {"a.png": Path("few/00.png").read_bytes()})
     assert "Use -o FILE" in run(*call, archive, "--sidecar", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"image,caption,confidence\nfew/00.png,Mine,",
+        b"image;caption;confidence\r\nfew/00.png;Mine;0,5\r\n",
+        b"note,image,caption,confidence,transcript\nchecked,few/00.png,Mine,0.5,STOP\n",
+    ],
+    ids=["cleared confidence", "semicolons", "added column"],
+)
+def test_a_corrected_file_goes_on_in_the_form_that_it_was_saved_in(call, saved):
+    run(*call, "few/00.png", "-o", "out.csv")
+    Path("out.csv").write_bytes(saved)
+    new = {row["image"]: (row["caption"],) for row in run_json(*call, "few", "-o", "out.csv")}
+    assert Path("out.csv").read_bytes().startswith(saved)
+    assert read_back("out.csv", "few") == {"few/00.png": ("Mine",), **new} and len(new) == 3
+
+
+def test_saving_from_a_spreadsheet_during_a_run_loses_neither_side(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with open_caption_file(path := Path("out.csv")) as file:
+        file.begin("run", "run", [])
+        add(file, {"a.jpg": "Draft"})
+        opened = path.read_bytes()
+        add(file, {"b.jpg": "Second"})
+        Path("saved").write_bytes(opened.replace(b"Draft", b"Corrected"))
+        Path("saved").replace(path)
+        add(file, {"c.jpg": "Third"})
+    assert [row[:2] for row in table(path)[1:]] == [
+        ["a.jpg", "Corrected"],
+        ["b.jpg", "Second"],
+        ["c.jpg", "Third"],
+    ]
+
+
+def test_another_picture_under_a_known_name_is_not_taken_as_done(call):
+    run(*call, "few", "-o", "out.csv")
+    before = Path("out.csv").read_bytes()
+    shutil.copytree(Path("few").rename("first"), "few")
+    shutil.copy("photos/20.png", "few/01.png")
+    assert "few/01.png is another picture" in run(*call, "few", "-o", "out.csv", status=1).stderr
+    assert Path("out.csv").read_bytes() == before
+
+
+def test_sidecars_take_the_corrections_of_the_file(call):
+    run(*call, "few", "-o", "out.csv", "--sidecar")
+    Path("out.csv").write_bytes(Path("out.csv").read_bytes().replace(b"A sign", b"A board"))
+    Path("few/00.txt").unlink()
+    run(*call, "few", "-o", "out.csv", "--sidecar")
+    assert {path.read_text()[:7] for path in Path("few").glob("*.txt")} == {"A board"}
+
+
+def test_plots_are_drawn_for_photos_that_are_done_and_are_neither_captioned_nor_overwritten(call):
+    Path("few/more").mkdir()
+    shutil.copy("photos/20.png", "few/more/00.png")
+    run(*call, "few", "-o", "out.csv")
+    for _ in range(2):
+        assert run_json(*call, "few", "-o", "out.csv", "--plot", "few") == []
+        assert len(list(Path("few").glob("*.plot.png"))) == 5

@@ -8,6 +8,7 @@ from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.run import Run
 from lstmr.pipeline.features.geometry import relations
+from lstmr.pipeline.features.offsets import text_offsets
 from lstmr.pipeline.features.phoc import phoc
 from lstmr.pipeline.features.vocabulary import Vocabulary
 from lstmr.pipeline.records import Features, Layout, Regions
@@ -26,6 +27,9 @@ def features(text, objects=3, seed=0, corners=None):
         texts=texts,
         confidences=np.full(len(texts), np.nan, np.float32),
         quads=quads,
+        lines=np.arange(len(texts)) // 2,
+        blocks=np.zeros(len(texts), int),
+        reliable=np.ones(len(texts), bool),
         phoc=np.array([phoc(text) for text in texts], np.uint8).reshape(-1, 604),
         relations=relations(quads, 640, 480),
         fasttext=random.normal(size=(len(texts), 6)).astype(np.float16),
@@ -45,11 +49,22 @@ def untrained(preset, *overrides, layout=LAYOUT, words=WORDS, seed=0):
     return run
 
 
+def example_of(family, image, captions=()):
+    pairs, tokens = text_offsets(image.quads, image.relations.reshape(-1, 11), image.size)
+    return family.build_example(image, {"pairs": pairs, "tokens": tokens}, captions)
+
+
 def join(run, images, captions):
-    examples = [run.family.build_example(image, own) for image, own in zip(images, captions, strict=True)]
+    examples = [example_of(run.family, image, own) for image, own in zip(images, captions, strict=True)]
     return run.family.collate([(example, range(len(example.captions))) for example in examples], seed=0)
 
 
 @torch.inference_mode()
 def decode(run, images):
-    return [words for words, _ in run.family.decode_words(run.network.eval(), images, greedy=False)]
+    return [words for words, _ in decoded(run, images)]
+
+
+@torch.inference_mode()
+def decoded(run, images, greedy=False):
+    examples = [example_of(run.family, image) for image in images]
+    return list(run.family.decode_words(run.network.eval(), examples, greedy))

@@ -11,10 +11,10 @@ from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import Lexicon
 from lstmr.model.lstm_r.plus import softmax_loss
 from lstmr.model.metrics.cider import CiderD
-from lstmr.model.sentence import DANGLING, Emitted, spell, written
+from lstmr.model.sentence import DANGLING, Emitted, spell, without_chance_matches, written
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.vocabulary import END, START, UNK
-from tests.model.lstm_r.made_up import decode, features, untrained
+from tests.model.lstm_r.made_up import decode, decoded, example_of, features, untrained
 
 IMAGES = [features("ROOT Beer, root"), features("", objects=0), features("STOP & GO 24 7", seed=3)]
 
@@ -24,7 +24,7 @@ def plain(words):
 
 
 def joined(run, images):
-    return collate_features([run.family.build_example(image) for image in images])
+    return collate_features([example_of(run.family, image) for image in images])
 
 
 def favour(run, **biases):
@@ -37,14 +37,12 @@ def favour(run, **biases):
 def test_each_image_gets_the_caption_and_confidence_that_it_gets_alone_in_any_thread(preset):
     run, random_state = untrained(preset, "max_words=8"), torch.get_rng_state()
 
-    def decoded(*images, greedy=False):
-        with torch.inference_mode():
-            return list(run.family.decode_words(run.network.eval(), images, greedy))
-
     with ThreadPoolExecutor(3) as pool:
-        assert decoded(*IMAGES) == [alone for (alone,) in pool.map(decoded, IMAGES)]
-    assert [words for words, _ in decoded(*IMAGES, greedy=True)] == [
-        decoded(each, greedy=True)[0][0] for each in IMAGES
+        assert decoded(run, IMAGES) == [
+            alone for (alone,) in pool.map(lambda each: decoded(run, [each]), IMAGES)
+        ]
+    assert [words for words, _ in decoded(run, IMAGES, greedy=True)] == [
+        decoded(run, [each], greedy=True)[0][0] for each in IMAGES
     ]
     assert torch.equal(torch.get_rng_state(), random_state)
 
@@ -55,9 +53,7 @@ def test_confidence_grows_as_the_network_makes_up_its_mind(preset):
     run, confidences = untrained(preset, "max_words=1"), []
     for bias in (0, 30):
         favour(run, sign=bias)
-        confidences += [
-            confidence for _, confidence in run.family.decode_words(run.network, IMAGES[:1], False)
-        ]
+        confidences += [confidence for _, confidence in decoded(run, IMAGES[:1])]
     assert 0 < confidences[0] < 0.9
     assert confidences[1] == pytest.approx(1)
 
@@ -89,7 +85,7 @@ def test_a_caption_is_never_empty_and_holds_no_special_word(preset, words):
             )
 
 
-def test_tidy_captions_neither_loop_nor_dangle_nor_copy_twice():
+def test_plus_captions_neither_loop_nor_dangle_nor_copy_twice():
     run = untrained("plus")
     favour(run, the=9, of=9, sign=4)
     for caption in decode(run, IMAGES):
@@ -115,21 +111,23 @@ def probabilities(run, images, captions):
 
 @torch.no_grad()
 def test_samples_follow_the_probabilities():
-    run = untrained("plus", "max_words=2", "tidy=false", "fluent=false", words="sign says")
+    run = untrained("plus", "max_words=2", words="sign says")
     images, index = joined(run, [features("STOP")]), run.family.lexicon.vocabulary.index
     stop = run.family.sizes.words + 1
     every = [pair for pair in itertools.product([3, 4, stop], [END, 3, 4, stop]) if pair != (stop, stop)]
-    chances = probabilities(run, images, every)
-    assert sum(chances) == pytest.approx(1)
+    expected = probabilities(run, images, every)
+    assert sum(expected) == pytest.approx(1)
 
     def bare(caption):
         return [each for each in caption if each != END]
 
-    drawn = [row.classes for row in sample(run.network, images, index, Grammar(), 2000, 2000)]
-    fair, likely = drawn[:2000], drawn[2000:]
-    assert [fair.count(bare(caption)) / 2000 for caption in every] == pytest.approx(chances, abs=0.03)
-    likeliest = bare(every[chances.index(max(chances))])
-    assert likely.count(likeliest) > fair.count(likeliest)
+    grammar = Grammar(dangling=[], doubled=["sign", "says"])
+    drawn = [row.classes for row in sample(run.network, images, index, grammar, 3000)]
+    samples = [each for each in drawn[:3000] if not {UNK, stop - 1} & set(each)]
+    shares = [samples.count(bare(caption)) / len(samples) for caption in every]
+    assert shares == pytest.approx(expected, abs=0.05)
+    most_probable = bare(every[expected.index(max(expected))])
+    assert drawn[3000:].count(most_probable) / 3000 > max(shares)
 
 
 def best(values):
@@ -154,16 +152,16 @@ def test_consensus_picks_what_cider_d_would():
     cider = CiderD({"0": samples, **others})
     consensus = Consensus(lexicon.phrases, lexicon.phrase_images, 20)
     for pair in itertools.combinations(["a dog sleeps", "red can of cola", "one table", "cola"], 2):
-        chosen = best(consensus.weigh(map(said, pair), list(map(said, samples)), 2))
+        chosen = best(consensus.weigh(map(said, pair), list(map(said, samples))))
         assert plain(chosen) == max(pair, key=lambda text: cider.score("0", text))
 
 
 def test_consensus_splices_candidates_but_copies_no_token_twice():
     consensus, samples = Consensus({}, 10, 20), [said("cola can on a shelf of cola")]
     start, end = said("cola can on a table"), said("dog on a shelf of cola")
-    assert best(consensus.weigh([start, end], samples, 1)) == samples[0]
+    assert best(consensus.weigh([start, end], samples)) == samples[0]
     start, end = (Emitted("cola", 0), *start[1:]), (*end[:-1], Emitted("cola", 0))
-    assert best(consensus.weigh([start, end], samples, 1)) in (start, end)
+    assert best(consensus.weigh([start, end], samples)) in (start, end)
 
 
 def test_a_caption_that_reads_well_beats_a_slightly_better_score():
@@ -174,14 +172,14 @@ def test_a_caption_that_reads_well_beats_a_slightly_better_score():
 
 
 @torch.no_grad()
-def test_a_given_caption_is_rated_as_it_was_drawn_and_only_fair_samples_hold_unknown_words():
+def test_a_given_caption_is_rated_as_it_was_drawn_and_only_the_samples_hold_unknown_words():
     run = untrained("plus", "max_words=6")
     given = run.network, joined(run, IMAGES[:1]), run.family.lexicon.vocabulary.index, Grammar(dangling=[])
-    rows = sample(*given, 50, 10)
+    rows = sample(*given, 50)
     unknown = [bool({UNK, run.family.sizes.words} & set(row.classes)) for row in rows]
     assert any(unknown[:50]) and not any(unknown[50:])
     run.family.grammar = given[-1]
-    captions = [run.family._words(row.classes, IMAGES[0].texts) for row in rows[50:]]
+    captions = [run.family._words(row.classes, example_of(run.family, IMAGES[0]).words) for row in rows[50:]]
     expected = [row.log_probability for row in rows[50:]]
     assert rate(*given, [*captions, said("sign sign")]) == pytest.approx([*expected, -torch.inf], abs=1e-4)
 
@@ -202,3 +200,15 @@ def test_captions_are_written_as_people_write(words, expected):
     emitted = [Emitted(word) if isinstance(word, str) else Emitted(bare[word], word) for word in words]
     assert written(emitted, texts) == expected
     assert len(spell(emitted, texts)) == len(words)
+
+
+def test_plus_copies_no_unreliable_reading():
+    run, image = untrained("plus"), features("hcessarize EbHOB Oxford")
+    run.network.word_scores.bias.data -= 20
+    image.reliable[:2] = False
+    assert {word.token for word in decode(run, [image])[0]} - {None} == {2}
+
+
+def test_an_article_is_traced_only_as_a_part_of_a_quotation():
+    words = [Emitted("a", 5), Emitted("sign"), Emitted("the", 0), Emitted("end", 1)]
+    assert [word.token for word in without_chance_matches(words, DANGLING.__contains__)] == [None, None, 0, 1]

@@ -1,26 +1,25 @@
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from lstmr.manifests.errors import InputError
 from lstmr.model.family import load_settings
+from lstmr.model.lstm_r.augmentation import damage_tokens, swap_names
 from lstmr.model.lstm_r.family import LstmR
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
-from lstmr.model.lstm_r.swapping import swap_names
-from lstmr.model.lstm_r.token_features import geometry_features
 from lstmr.pipeline.features.captions import encode_captions
+from lstmr.pipeline.features.offsets import text_offsets
 from lstmr.pipeline.features.vocabulary import END
 from lstmr.pipeline.prepared.splits import divide
 from lstmr.pipeline.records import Item
-from tests.model.lstm_r.made_up import LAYOUT, features, untrained
+from tests.model.lstm_r.made_up import LAYOUT, example_of, features, untrained
 
 
 def answers(run, image, caption):
     """Words as text, tokens as their index."""
     words = [*run.family.lexicon.words, "<OCRUNK>"]
-    (found,) = run.family.build_example(image, encode_captions([caption], image.texts)).captions
+    (found,) = example_of(run.family, image, encode_captions([caption], image.texts)).captions
     return [[words[each] if each < len(words) else each - len(words) for each in right] for right in found]
 
 
@@ -63,9 +62,9 @@ def test_a_training_image_does_not_see_its_own_captions_in_the_lexicon():
 def test_rich_offsets_do_not_depend_on_size_or_slant():
     image = features("one two three", corners=[(10, 10), (80, 10), (10, 38)])
     turn = 2 * np.array([[np.cos(0.5), np.sin(0.5)], [-np.sin(0.5), np.cos(0.5)]])
-    relations, own_features = geometry_features(image)
+    relations, own_features = text_offsets(image.quads, image.relations.reshape(-1, 11), image.size)
     np.testing.assert_allclose(
-        geometry_features(replace(image, quads=image.quads @ turn))[0], relations, atol=1e-3
+        text_offsets(image.quads @ turn, image.relations.reshape(-1, 11), image.size)[0], relations, atol=1e-3
     )
     right_left_below_above = own_features[:, 4:8] > 0.5
     assert right_left_below_above.astype(int).tolist() == [[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 0, 1]]
@@ -101,19 +100,19 @@ def test_data_without_training_captions_is_refused():
 def test_a_near_miss_is_copied_only_where_the_vocabulary_lacks_the_word():
     image, caption = features("Tropicona bottlas"), "Tropicana bottles"
     assert answers(untrained("plus"), image, caption) == [[0], ["bottles"], ["<END>"]]
-    assert answers(untrained("plus", "near_misses=false"), image, caption)[0] == ["<UNK>"]
+    assert answers(untrained("paper"), image, caption)[0] == ["<UNK>"]
 
 
 @pytest.mark.parametrize(("text", "slots"), [("BEER Beer", [0, 1]), ("BEEP", [0]), ("12 SALE", [1])])
 def test_a_read_misread_or_missed_name_becomes_another_images_word_and_must_be_copied(text, slots):
-    settings, image = load_settings("plus", ["swap=1"]), features(text)
+    settings, image = load_settings("plus"), features(text)
     captions = encode_captions(["a beer"], image.texts)
     lexicon = Lexicon.count([(Mentions.of(["beer"], captions), [])] * 5, settings)
     family = LstmR(settings, LAYOUT, lexicon)
-    example, unseen = family.build_example(image, captions), family.build_example(features("QUUX", seed=1))
+    example, unseen = example_of(family, image, captions), example_of(family, features("QUUX", seed=1))
     before = deepcopy(example)
-    swapped, *_ = swap_names(
-        [example, *[unseen] * 99], settings, family.sizes.words, np.random.default_rng(0)
+    swapped = swap_names(
+        example, {True: [(unseen, 0)], False: []}, family.sizes.words, np.random.default_rng(0)
     )
     assert swapped.captions[0][1] == tuple(family.sizes.words + 1 + slot for slot in slots)
     assert not swapped.word_ids.any()
@@ -123,11 +122,23 @@ def test_a_read_misread_or_missed_name_becomes_another_images_word_and_must_be_c
 
 
 def test_a_name_of_two_words_is_swapped_whole():
-    settings, image = load_settings("plus", ["swap=1"]), features("COCA")
+    settings, image = load_settings("plus"), features("COCA")
     captions = encode_captions(["coca cola"], image.texts)
     lexicon = Lexicon.count([(Mentions.of(["coca"], captions), [])] * 5, settings)
     lexicon.count_phrases([captions] * 5)
     family = LstmR(settings, LAYOUT, lexicon)
-    example = family.build_example(image, captions)
-    (swapped,) = swap_names([example], settings, family.sizes.words, np.random.default_rng(0))
+    example = example_of(family, image, captions)
+    swapped = swap_names(example, {True: [], False: []}, family.sizes.words, np.random.default_rng(0))
     assert swapped.captions == [[(family.sizes.words + 1,), (END,)]] != example.captions
+
+
+@pytest.mark.parametrize(("images", "is_taught"), [(5, True), (1000, False)])
+def test_only_a_frequent_name_is_taught_from_the_vocabulary_when_its_token_is_damaged(images, is_taught):
+    settings, image = load_settings("plus"), features("YOGGI")
+    captions = encode_captions(["yoggi"], image.texts)
+    lexicon = Lexicon.count([(Mentions.of(["yoggi"], captions), [])] * 5, settings)
+    lexicon.phrase_images = images
+    family, random = LstmR(settings, LAYOUT, lexicon), np.random.default_rng(0)
+    example = example_of(family, image, captions)
+    firsts = {damage_tokens(example, family.sizes.words, random).captions[0][0] for _ in range(20)}
+    assert ((lexicon.vocabulary.index["yoggi"],) in firsts) == is_taught

@@ -7,9 +7,12 @@ import torch
 import lstmr
 from lstmr.manifests.errors import InputError
 from lstmr.model.family import load_settings
+from lstmr.model.inputs import open_inputs
 from lstmr.model.lstm_r.family import LstmR
-from lstmr.model.predicting import open_variant, predict
+from lstmr.model.predicting import predict
 from lstmr.model.run import Run, learnt_state
+from lstmr.pipeline.execution.preparation import Cluster
+from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
 from tests.support import rosetta_row, run, write_rows
 
@@ -23,6 +26,10 @@ SMALL = [
     "learning_rate=0.02",
     "consensus=16",
 ]
+
+
+def inputs_for(run, work):
+    return open_inputs(Variant(work), run.stages, Cluster(), run.folder)
 
 
 def prepared(folder, patterns, label):
@@ -66,28 +73,30 @@ def test_unseen_names_are_written_letter_for_letter_in_two_languages_at_once(wor
 
 def test_an_extended_run_gains_words_and_still_writes_what_it_wrote(work, later_work, tmp_path):
     first = Run.load(work / "runs/first", "cpu")
-    earlier, variant = first.family, open_variant(first, later_work)
-    family = earlier.extended(earlier.settings, variant, variant.split("train"))
+    earlier, inputs = first.family, inputs_for(first, later_work)
+    family = earlier.extended(earlier.settings, inputs, inputs.variant.split("train"))
     assert family.lexicon.words == [*earlier.lexicon.words, "affiche", "dit", "une"]
     assert family.lexicon.labels == ["Sign", "Poster"]
 
-    second = Run(None, first.description, family, first.device)
+    second = Run(first.folder, first.description, family, first.device)
     family.inherit(second.network, earlier, learnt_state(first.network))
     for name, weight in learnt_state(first.network).items():
         assert torch.equal(learnt_state(second.network)[name][: len(weight)], weight)
-    old = open_variant(first, work)
+    old = Variant(work)
     items = old.split("val")
-    assert [each.written for each in predict(second, old, items)] == [item.captions[0] for item in items]
+    assert [each.written for each in predict(second, old, items).values()] == [
+        item.captions[0] for item in items
+    ]
 
     family.save(tmp_path)
     again = LstmR.load(family.settings, family.layout, tmp_path)
-    again = again.extended(family.settings, variant, variant.split("train"))
+    again = again.extended(family.settings, inputs, inputs.variant.split("train"))
     assert (again.lexicon, again.grammar, again.form) == (family.lexicon, family.grammar, family.form)
 
 
 def test_weights_of_another_size_are_refused_by_the_settings_name(work):
     first = Run.load(work / "runs/first", "cpu")
-    variant, settings = open_variant(first, work), load_settings("plus-small", [*SMALL, "hidden_size=8"])
-    family = first.family.extended(settings, variant, variant.split("train"))
+    inputs, settings = inputs_for(first, work), load_settings("plus-small", [*SMALL, "hidden_size=8"])
+    family = first.family.extended(settings, inputs, inputs.variant.split("train"))
     with pytest.raises(InputError, match="hidden_size=32"):
         family.inherit(family.build_network(), first.family, learnt_state(first.network))

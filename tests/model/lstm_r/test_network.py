@@ -78,20 +78,9 @@ def test_the_network_runs_in_bfloat16(preset):
         assert all(decode(run, images))
 
 
-@pytest.mark.parametrize(
-    "addition", ["readout=true", "copy_once=true", "lexicon=true", "token_order=true", "loss=softmax"]
-)
-def test_only_an_addition_leaves_the_papers_network(addition):
+def test_only_plus_leaves_the_papers_network():
     assert type(untrained("paper").network) is type(untrained("paper-small").network) is Network
-    assert type(untrained("paper", addition).network) is PlusNetwork
-
-
-def test_captions_that_begin_alike_share_their_states():
-    run, image = untrained("paper"), features("root beer")
-    captions = encode_captions(["a sign says root", "a sign on", "the sign"], image.texts)
-    _, targets = join(run, [image, image], [captions, captions[:1]])
-    assert targets.active == [2, 3, 3, 3, 2]
-    assert len(targets.prefix) == 5 + 4 + 3 + 5
+    assert type(untrained("paper", "plus=true").network) is PlusNetwork
 
 
 def scores_of(run, image, caption="a sign says root beer"):

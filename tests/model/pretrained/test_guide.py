@@ -2,94 +2,144 @@
 
 import re
 
-import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstmr.model.pretrained import sentence
+from lstmr.model.pretrained.finishing import Style, finish
+from lstmr.model.pretrained.grounding import key
 from lstmr.model.pretrained.guide import Guide
-from lstmr.model.pretrained.legible import is_incidental, legible_tokens
 from lstmr.model.pretrained.settings import UNTUNED, Settings
-from lstmr.pipeline.records import Word
-from lstmr.pipeline.text import normalise
+from tests.pipeline.features.test_transcript import read, typeset
 
 VOCABULARY = 49280
+TUNED = Style(tuned=True, respell=False, reads_names=False)
 
 
-def word(text, left=0, top=0, height=10, confidence=0.99):
-    right, bottom = left + 50, top + height
-    return Word(text, confidence, ((left, top), (right, top), (right, bottom), (left, bottom)))
+def text_of(blocks):
+    """Blocks are set apart by "|", and get ever smaller. One that starts with "?" is unreliable."""
+    return read(
+        [
+            word
+            for at, block in enumerate(blocks.split("|"))
+            for word in typeset(
+                block.lstrip("?"),
+                top=400 * at + 100,
+                height=40 - 6 * at,
+                confidence=0.6 if block.startswith("?") else 1,
+            )
+        ]
+    )
 
 
-def guide_for(tokenizer, tokens, tuned=False, **changes):
-    chosen = Settings(**UNTUNED | changes)
-    return Guide(tokenizer, legible_tokens(tokens, chosen.min_confidence), chosen, tuned)
+def finished(chat, draft, blocks, style=Style(), **changes):  # noqa: B008
+    guide = Guide(chat, text_of(blocks), Settings(**changes), style.tuned)
+    guide.draft, guide._log_probabilities = draft, [0.0]
+    return finish(guide, style)
 
 
-def said(tokenizer, wishes, texts, **changes):
-    """The model follows the first of `wishes` that is still open. Past them it closes a quote, or ends."""
-    guide = guide_for(tokenizer, [word(text) for text in texts], **changes)
-    scripts = [tokenizer.encode(f" {wish}") for wish in wishes]
+def said(chat, wishes, blocks, tuned=False):
+    """The model follows the first of `wishes` that is still open. Past them it ends."""
+    guide = Guide(chat, text_of(blocks), Settings(**{} if tuned else UNTUNED), tuned)
+    scripts, pieces = [chat.encode(f" {wish}") for wish in wishes], ()
     while not guide.finished:
-        logits, done = np.full(VOCABULARY, -50, np.float32), len(guide.pieces)
-        logits[tokenizer.end] = -20
-        logits[tokenizer.encode('"')] = -21
+        scores = torch.full((VOCABULARY,), -50.0)
+        scores[chat.end] = -20
         for rank, script in reversed(list(enumerate(scripts))):
-            if script[:done] == guide.pieces and done < len(script):
-                logits[script[done]] = -2 * rank
-        guide.advance(logits)
-    return sentence.tidy(guide.text, guide.cut_short)
+            if script[: len(pieces)] == pieces and len(pieces) < len(script):
+                scores[script[len(pieces)]] = -2 * rank
+        pieces += (guide.advance(scores),)
+    return finish(guide, TUNED if tuned else Style()).written
 
 
 @pytest.mark.parametrize(
-    ("wishes", "texts", "expected"),
+    ("wishes", "blocks", "expected"),
     [
-        (['A sign that says "Welcome home".'], ["EXIT"], 'A sign that says "EXIT"'),
-        (["A sign that says welcome."], ["EXIT"], 'A sign that says "EXIT"'),
-        (["A 'Welcome' mat."], ["EXIT"], 'A "EXIT"'),
-        (['A sign that says "Open now" in red.'], ["OPEN", "NOW"], 'A sign that says "Open now" in red.'),
-        (['A sign that says "Hi".', "A sign that is red."], [], "A sign that is red."),
-        (['A "Stop" sign.', "A red sign."], [], "A red sign."),
-        (["A man reading a book."], [], "A man reading a book."),
-        (["A shop.", "A Giordano shop."], ["GIORDANO"], "A Giordano shop."),
-        (["A shop.", "A 95 shop."], ["95"], "A shop."),
-        (["A Yo Yo Yo Yo.", "A Yo Yo carton."], [], "A Yo carton."),
-        (["A red car red car.", "A red car red and blue."], [], "A red car red and blue."),
-        (["A red car. It is parked."], [], "A red car."),
-        (["A 3.99 tag in St. Louis. More"], [], "A 3.99 tag in St. Louis."),
+        (['A sign that says "Open now" in red.'], "OPEN NOW", 'A sign that says "OPEN NOW" in red.'),
+        (['A sign that says "Hi".', "A sign that is red."], "", "A sign that is red."),
+        (["A man reading a book."], "", "A man reading a book."),
+        (["A shop.", "A Giordano shop."], "GIORDANO", "A Giordano shop."),
+        (["A Starbucks shop.", "A coffee shop."], "EXIT", "A coffee shop."),
+        (["A **red** car.", "A red car."], "", "A red car."),
+        (["A car $\\frac{1}{2}$ full.", "A car half full."], "", "A car half full."),
+        (["A red car. It is parked."], "", "A red car."),
+        (["A book of Nos. 1-3 on a desk. More"], "Nos. 1-3", "A book of Nos. 1-3 on a desk."),
     ],
 )
-def test_what_the_model_is_let_to_say(tokenizer, wishes, texts, expected):
-    assert said(tokenizer, wishes, texts).casefold() == expected.casefold()
+def test_what_the_model_is_let_to_say(chat, wishes, blocks, expected):
+    assert said(chat, wishes, blocks) == expected
 
 
 @pytest.mark.parametrize(
-    ("wish", "texts", "expected"),
+    ("draft", "blocks", "expected"),
     [
-        ("Ein Schild, auf dem „Ausgang“ steht.", ["AUSGANG"], None),
-        ("Un panneau « Sortie Nord » rouge.", ["SORTIE", "NORD"], None),
-        ("门口有一块写着“春风海山”的招牌。", ["春风", "海山"], None),
-        ("「出口」と書かれた看板。", ["出口"], None),
-        ("A sign that says Exit in red.", ["EXIT"], None),
-        ("A sign that says: 'Exit'.", ["EXIT"], None),
-        ("A sign that says Welcome.", ["exit"], "A sign that says exit"),
-        ("Ein Schild, auf dem „Eingang“ steht.", ["zu"], "Ein Schild, auf dem „zu“"),
+        (
+            'A book titled "The Railway Chldren".',
+            "THE RAILWAY\nCHILDREN",
+            'A book titled "THE RAILWAY CHILDREN".',
+        ),
+        ('A sign that says "Fresh".', "FRESH BREAD DAILY", 'A sign that says "FRESH BREAD DAILY".'),
+        ('A book called "Crown Shyy".', "THE\nCROWN-\nSHY", 'A book called "THE CROWN-SHY".'),
+        ('A shop with a sign that says "Welcome".', "?hcessarize", "A shop with a sign."),
+        ('A book titled "Dune" by Stephen King.', "DUNE", 'A book titled "DUNE".'),
+        (
+            'A book titled "Dune" by Frank Herbet.',
+            "DUNE|Frank Herbert",
+            'A book titled "DUNE" by Frank Herbert.',
+        ),
+        ("A poster for a concert in 1984.", "LIVE", "A poster for a concert."),
+        ("A Tropicana orange carton on a shelf.", "", "An orange carton on a shelf."),
+        ("A book about a train.", "A BOOK|TRAIN", "A book about a train."),
+        ("A red red car.", "", "A red car."),
+        ("A poster of Duran Duran.", "DURAN DURAN", "A poster of Duran Duran."),
+        ('A sign: "New York, New York".', "New York, New York", 'A sign: "New York, New York".'),
     ],
 )
-def test_a_tuned_model_quotes_tokens_in_its_own_way(tokenizer, wish, texts, expected):
-    assert said(tokenizer, [wish], texts, tuned=True).casefold() == (expected or wish).casefold()
+def test_quotations_names_and_numbers_are_those_of_the_picture(chat, draft, blocks, expected):
+    assert finished(chat, draft, blocks).written == expected
+
+
+@pytest.mark.parametrize(
+    ("wish", "blocks"),
+    [
+        ("Ein Schild, auf dem „Ausgang“ steht.", "AUSGANG"),
+        ("Un panneau « Sortie Nord » rouge.", "SORTIE NORD"),
+        ("门口有一块写着“春风海山”的招牌。", "春风 海山"),
+        ("「出口」と書かれた看板。", "出口"),
+        ("Arla Standard Milk", ""),
+    ],
+)
+def test_a_tuned_model_writes_in_its_own_way(chat, wish, blocks):
+    assert said(chat, [wish], blocks, tuned=True) == wish
 
 
 def test_the_captions_decide_whether_copied_words_keep_the_pictures_capitals():
     texts = ["EXIT", "eBay", "Milk", "THE"]
-    assert sentence.keeps_case([("The EXIT of eBay, the Milk", texts)])
-    assert not sentence.keeps_case([("The Exit of eBay and exit, Milk Milk", texts)])
+    assert Style.learn([("The EXIT of eBay, the Milk", texts)]).respell
+    assert not Style.learn([("The Exit of eBay and exit, Milk Milk", texts)]).respell
 
 
-def test_the_rules_can_be_turned_off(tokenizer):
-    wish = 'A sign that says "Welcome home". It is red.'
-    assert said(tokenizer, [wish], ["EXIT"], hold_quotes=False, tuned=True) == wish
+def test_the_rules_can_be_turned_off(chat):
+    draft = 'A sign that says "Welcome home".'
+    assert finished(chat, draft, "EXIT", hold_quotes=False).written == draft
+
+
+def test_an_article_has_a_box_only_inside_a_quotation(chat):
+    sentence = finished(chat, 'The cover of a book titled "The Big Sleep".', "THE BIG SLEEP|A NOVEL")
+    assert [word.token for word in sentence.words] == [None] * 6 + [0, 1, 2]
+
+
+def test_a_caption_whose_words_have_boxes_is_the_surer_one(chat):
+    draft = "A carton of orange juice."
+    assert finished(chat, draft, "ORANGE JUICE").confidence > finished(chat, draft, "").confidence > 0
+
+
+def test_a_caption_that_is_too_long_keeps_its_quotation_closed(chat):
+    sentence = finished(
+        chat, 'A sign says "one two three four five" on a wall.', "one two three four five", max_words=6
+    )
+    assert sentence.written == 'A sign says "one two three".'
 
 
 TEXTS = [
@@ -110,72 +160,14 @@ TEXTS = [
 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(TEXTS), max_size=5), st.integers(0, 2**32 - 1))
-def test_whatever_the_model_wants_every_quoted_word_is_a_token(tokenizer, texts, seed):
-    tokens, random = [word(text) for text in texts], np.random.default_rng(seed)
-    guide = guide_for(tokenizer, tokens, max_words=8)
-    tempting = [tokenizer.encode(text)[0] for text in (' "', '"', " “", " says", " '", '".', " the")]
+def test_whatever_the_model_wants_every_quotation_is_in_the_picture(chat, texts, seed):
+    guide = Guide(chat, text_of(" ".join(texts)), Settings(**UNTUNED, max_words=8), tuned=False)
+    random = torch.Generator().manual_seed(seed)
+    tempting = [chat.encode(text)[0] for text in (' "', '"', " “", " says", " '", '".', " the")]
     while not guide.finished:
-        logits = random.random(VOCABULARY, np.float32)
-        logits[tempting] += 4 * random.random(len(tempting))
-        guide.advance(logits)
-    text = sentence.tidy(guide.text, guide.cut_short)
-    assert text.count('"') % 2 == 0
-    quoted = [each for quote in re.findall('"(.*?)"', text) for each in quote.split()]
-    assert set(map(normalise, quoted)) <= set(map(normalise, texts))
-
-
-def test_doubtful_tokens_are_not_offered_and_the_tallest_of_equals_is():
-    tokens = [word("Milk"), word("xq7", confidence=0.4), word("MILK,", height=30), Word("eko")]
-    assert legible_tokens(tokens, 0.8) == [(2, "MILK", "milk"), (3, "eko", "eko")]
-
-
-def test_tall_words_that_were_left_out_are_quoted_in_reading_order():
-    tokens = [
-        word("Arla", height=20),
-        word("MILD", top=50, height=30),
-        word("YOGHURT", left=55, top=50, height=30),
-        word("YOGH", top=90, height=40),
-        word("1495", top=150, height=60),
-        word("small", top=250),
-    ]
-    legible = legible_tokens(tokens, 0.8)
-    assert (
-        sentence.mention("A carton.", legible, tokens, 3)
-        == 'A carton, with the text "Arla" and "MILD YOGHURT"'
-    )
-    assert sentence.mention("Mild Arla yoghurt.", legible, tokens, 3) == "Mild Arla yoghurt."
-    assert sentence.mention("Arla’s mild yoghurt.", legible, tokens, 3) == "Arla’s mild yoghurt."
-
-
-@pytest.mark.parametrize(
-    ("tokens", "size", "expected"),
-    [
-        ([word("Nike"), word("Run"), word("10"), word("the")], (500, 500), True),
-        ([word("Nike"), word("Run"), word("Club")], (500, 500), False),
-        ([word("Nike"), word("Run")], (250, 500), False),
-        ([Word("Nike")], (500, 500), False),
-        ([word("Nike")], None, False),
-    ],
-)
-def test_only_a_few_words_that_are_known_to_be_small_are_incidental(tokens, size, expected):
-    assert is_incidental(legible_tokens(tokens, 0.8), tokens, size) == expected
-
-
-def test_words_take_the_pictures_spelling_and_the_box_that_follows_the_last():
-    tokens = [word("SALE", height=40), word("BIG"), word("SALE!"), word("THE"), word("eBay")]
-    traced = sentence.trace('The Ebay sign says "big sale".', tokens, respell=True, confidence=1)
-    assert traced.written == 'The eBay sign says "BIG SALE".'
-    assert traced.plain == "the ebay sign says big sale"
-    assert [each.token for each in traced.words] == [3, 4, None, None, 1, 2]
-    assert sentence.trace("Ebay Sale", tokens, respell=False, confidence=1).written == "Ebay Sale"
-
-
-@pytest.mark.parametrize(("texts", "expected"), [([], 0.2), (["SALE"], 0.4), (["A", "BIG", "SALE"], 0.8)])
-def test_confidence_grows_with_the_share_of_traced_words(texts, expected):
-    traced = sentence.trace("A big sale.", list(map(word, texts)), respell=False, confidence=0.8)
-    assert sentence.doubt_untraced(traced).confidence == pytest.approx(expected)
-
-
-def test_a_caption_that_hits_the_limit_loses_its_loose_end():
-    assert sentence.tidy(' A shop with a sign that says "GIOR', True) == "A shop with a sign"
-    assert sentence.tidy(' A sign that says "BIG SA', True) == 'A sign that says "BIG"'
+        scores = torch.rand(VOCABULARY, generator=random)
+        scores[tempting] += 4 * torch.rand(len(tempting), generator=random)
+        guide.advance(scores.log_softmax(0))
+    caption = finish(guide, Style()).written
+    assert len(caption.split()) <= 8
+    assert all(key(quoted) in key("".join(texts)) for quoted in re.findall(r'(?<!\w)"(.*?)"', caption))

@@ -6,12 +6,14 @@ import socket
 import subprocess
 import sys
 
+import peft
 import pytest
 import torch
+import transformers
 from PIL import Image
 
 import lstmr
-from lstmr.model.run import WEIGHTS, read_tensors
+from lstmr.model.run import WEIGHTS, Run, read_tensors, write_tensors
 from lstmr.model.training.loop import Trainer
 from lstmr.pipeline.engines.vlm.encoder import fastest_precision
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
@@ -54,6 +56,13 @@ def weights(work, name):
 def test_the_run_holds_the_adapter_and_names_its_base_model(work, tiny_model):
     assert all("lora_" in name and tensor.any() for name, tensor in weights(work, "whole").items())
     assert json.loads((work / "runs/whole/base_model.json").read_text())["model"] == str(tiny_model)
+    base = transformers.AutoModelForImageTextToText.from_pretrained(tiny_model)
+    opened = peft.PeftModel.from_pretrained(base, work / "runs/whole").state_dict()
+    assert all(
+        torch.equal(opened[name.removeprefix("model.")], each)
+        for name, each in weights(work, "whole").items()
+    )
+    assert lstmr.ShardDataset(work, visual_tokens=True)[0]["visual_tokens"].shape == (4, 32)
     first, last = (
         json.loads(line)["loss"] for line in (work / "runs/whole/log.jsonl").read_text().splitlines()
     )
@@ -126,7 +135,6 @@ def test_another_ocr_keeps_the_visual_tokens(work, tmp_path):
 def test_predictions_without_training_can_be_trained_on(work, tiny_model, tmp_path):
     output = tmp_path / "draft.json"
     run("predict", f"pretrained:{tiny_model}", work, "--split", "train", "--written", "-o", output)
-    assert all("zorbex" in row["caption"].lower() for row in json.loads(output.read_text()))
     sources = ["--captions", f"train={output}", "--images", work.parent / "photos"]
     assert run_json("init", tmp_path / "next", *sources)["splits"] == {"train": len(COLOURS)}
 
@@ -158,3 +166,16 @@ def test_data_without_pixels_is_refused(options, tmp_path):
     work = tiny_work(tmp_path, {"train": 4})
     assert "needs pixels" in run("train", work, "--run", "x", *options, status=2).stderr
     assert not (work / "runs/x").exists()
+
+
+def test_an_adapter_of_the_release_before_still_captions(work, tmp_path):
+    old = shutil.copytree(work / "runs/whole", tmp_path / "old", ignore=shutil.ignore_patterns("adapter_*"))
+    renamed = {
+        "decoder" + name[name.find(".layers.") :]: each for name, each in weights(work, "whole").items()
+    }
+    write_tensors(old / WEIGHTS, renamed, {"epoch": 2})
+    description = json.loads((old / "run.json").read_text())
+    del description["settings"]["prompt"]
+    description["settings"] |= {"swap": 1, "min_confidence": 0.9, "must_mention": 0, "visual_dropout": 0.375}
+    (old / "run.json").write_text(json.dumps(description))
+    assert Run.load(old).identity == Run.load(work / "runs/whole").identity

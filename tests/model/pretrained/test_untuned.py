@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
 import transformers
@@ -11,12 +10,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 import lstmr
 from lstmr.manifests.errors import InputError
-from lstmr.model.pretrained.batching import VISUAL
+from lstmr.model.pretrained.chat import Chat
+from lstmr.model.pretrained.network import Batch, Network
 from lstmr.pipeline.engines.precision import default_precision
-from lstmr.pipeline.engines.vlm import network
 from lstmr.pipeline.engines.vlm.encoder import fastest_precision
-from lstmr.pipeline.engines.vlm.files import CONFIG, DEFAULT_MODEL, WEIGHTS, ModelFiles
+from lstmr.pipeline.engines.vlm.files import CONFIG, DEFAULT_MODEL, ModelFiles
+from lstmr.pipeline.engines.vlm.network import Encoder, Processor, in_torch, load_model
 from lstmr.pipeline.stages.visual_tokens import VisualTokens
+from tests.model.pretrained.conftest import idefics3, llava, qwen2_vl, save_tiny
+from tests.support import rosetta_row, run, run_json, write_rows
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +31,12 @@ def sign():
     return picture
 
 
-def test_captions_name_the_text_with_its_box_and_quote_nothing_else(sign):
+@pytest.mark.parametrize("model", [DEFAULT_MODEL, "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"])
+def test_captions_name_the_text_with_its_box_and_quote_nothing_else(sign, model):
     scenery = Image.new("RGB", (400, 300), "skyblue")
     ImageDraw.Draw(scenery).ellipse((150, 100, 250, 200), "yellow")
-    with_text, without = lstmr.Captioner.load("pretrained", device="cpu")([sign, scenery])
-    boxes = {word.text: word.quad for word in with_text.words if word.source == "ocr"}
+    with_text, without = lstmr.Captioner.load(f"pretrained:{model}", device="cpu")([sign, scenery])
+    boxes = {word.text.upper(): word.quad for word in with_text.words if word.source == "ocr"}
     assert boxes == {token.text: token.quad for token in with_text.tokens}
     assert set(boxes) == {"QUORVEX", "LANE"}
     assert {word.source for word in without.words} == {"vocabulary"} and '"' not in without.caption
@@ -43,37 +46,57 @@ def test_captions_name_the_text_with_its_box_and_quote_nothing_else(sign):
     assert with_text.plot().width >= sign.width
 
 
-def test_the_prompt_and_the_visual_tokens_are_those_of_transformers(sign, files, tokenizer, tmp_path):
+def test_the_prompt_and_the_visual_tokens_are_those_of_transformers(sign, files, chat, tmp_path):
     processor = transformers.AutoProcessor.from_pretrained(DEFAULT_MODEL, do_image_splitting=False)
     content = [{"type": "image"}, {"type": "text", "text": "Caption this image."}]
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
     inputs = processor(text=text, images=[sign], return_tensors="pt")
-    theirs = [
-        VISUAL if piece == processor.image_token_id else piece for piece in inputs.input_ids[0].tolist()
-    ]
-    assert theirs == tokenizer.before_image + [VISUAL] * 64 + tokenizer.prompt([])
+    assert inputs.input_ids[0].tolist() == chat.prompt("Caption this image.")
 
-    model = network.load_model(files).model
+    model = load_model(files).model
     with torch.inference_mode():
         expected = model.connector.float()(model.vision_model.float()(inputs.pixel_values[0])[0])[0]
     stage = VisualTokens.from_options(
         {"model": DEFAULT_MODEL, "precision": fastest_precision("cpu")}, tmp_path
     )
     stage.load("cpu", 1)
-    assert torch.cosine_similarity(torch.from_numpy(stage.model.encode([sign])[0]), expected).mean() > 0.97
+    assert torch.cosine_similarity(torch.from_numpy(stage.model.encode(sign)), expected).mean() > 0.97
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_encoder_for_a_gpu_agrees_with_transformers(tiny_model, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    files, tiles = ModelFiles(str(tiny_model)), np.random.default_rng(0).integers(256, size=(2, 64, 64, 3))
-    model = network.load_model(files).model
-    expected = model.connector(model.vision_model(torch.tensor(tiles).permute(0, 3, 1, 2) / 127.5 - 1)[0])
-    found = torch.from_numpy(
-        network.on_device(files, device, default_precision(device))(tiles.astype(np.uint8))
+@pytest.mark.parametrize("architecture", [idefics3, llava, qwen2_vl])
+def test_any_architecture_scores_stored_visual_tokens_as_it_does_pixels(architecture, files, sign, tmp_path):
+    folder = save_tiny(architecture, files, tmp_path / "model", max_shard_size="4MB")
+    assert len(list(folder.glob("*.safetensors"))) > 1
+    own = ModelFiles(str(folder))
+    processor, chat = Processor(own), Chat(own)
+    pixels, inputs = processor.pixels(sign), chat.inputs([chat.prompt("Caption this image.")], "right")
+    with torch.inference_mode():
+        expected = load_model(own)(**inputs | pixels).logits[:, -3:]
+        visual = Encoder(own, processor)(pixels["pixel_values"])[None]
+        torch.testing.assert_close(Network(own)(Batch(inputs, visual, torch.zeros(1, 3))), expected)
+
+    sign.save(photo := tmp_path / "sign.png")
+    write_rows(ocr := tmp_path / "ocr.json", [rosetta_row("sign", ["QUORVEX"])])
+    call = ["caption", f"pretrained:{folder}", photo, "--ocr", f"file:{ocr}", "--set", "max_words=4"]
+    (first,), (second,) = run_json(*call), run_json(*call, "--prompt", "What is it?")
+    assert first["transcript"] == "QUORVEX" and len(first["caption"].split()) <= 4
+    assert first["confidence"] != second["confidence"] or first["caption"] != second["caption"]
+    assert "not a setting of decoding" in run(*call, "--set", "rank=2", status=2).stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_encoder_on_a_gpu_agrees_with_the_cpu(tiny_model, sign):
+    processor = Processor(files := ModelFiles(str(tiny_model)))
+    found, expected = (
+        torch.from_numpy(
+            in_torch(Encoder(files, processor), device, default_precision(device))(
+                processor.pixels(sign)["pixel_values"]
+            )
+        )
+        for device in ("cuda", "cpu")
     )
-    assert (found - expected).norm() / expected.norm() < (0.05 if device == "cuda" else 1e-4)
+    assert (found - expected).norm() / expected.norm() < 0.05
 
 
 def test_a_repository_is_named_with_its_commit(files):
@@ -88,7 +111,7 @@ def test_unusable_models_are_refused_by_name(tiny_model, tmp_path):
             lstmr.Captioner.load(f"pretrained:{name}")
         return str(caught.value)
 
-    assert "DetrForObjectDetection, which is not supported" in refusal("facebook/detr-resnet-50")
+    assert "DetrForObjectDetection, which does not write about pictures" in refusal("facebook/detr-resnet-50")
     assert "There is no folder" in refusal(tmp_path / "gone")
     assert "config.json is missing" in refusal(tmp_path)
     folder = shutil.copytree(tiny_model, tmp_path / "model")
@@ -96,5 +119,5 @@ def test_unusable_models_are_refused_by_name(tiny_model, tmp_path):
     config["text_config"]["num_hidden_layers"] += 1
     (folder / CONFIG).write_text(json.dumps(config))
     assert "not a whole model" in refusal(folder)
-    (folder / WEIGHTS).rename(folder / "pytorch_model.bin")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     assert "no model.safetensors" in refusal(folder)

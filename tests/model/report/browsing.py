@@ -10,6 +10,7 @@ SCREENS = {
     "desktop": {"width": 1280, "height": 720, "deviceScaleFactor": 1, "mobile": False},
     "phone": {"width": 360, "height": 640, "deviceScaleFactor": 1, "mobile": True},
 }
+SIDEWAYS = SCREENS["phone"] | {"width": 640, "height": 300}
 
 
 def find(parent, selector):

@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,6 +99,41 @@ def browser(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
+def firefox():
+    program, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    if not (program and driver):
+        pytest.skip("needs Firefox and geckodriver")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("--headless")
+    downloads = tempfile.TemporaryDirectory()
+    options.set_preference("browser.download.folderList", 2)
+    options.set_preference("browser.download.dir", downloads.name)
+    options.set_preference("browser.download.alwaysOpenPanel", False)
+    with downloads, webdriver.Firefox(options, webdriver.FirefoxService(driver)) as browser:
+        browser.set_window_size(1280, 800)
+        browser.screen, browser.downloads = "desktop", Path(downloads.name)
+        yield browser
+
+
+@pytest.fixture(params=[*SCREENS, "firefox"])
+def any_browser(request, tmp_path):
+    """With nothing stored, and a folder for downloads."""
+    if request.param == "firefox":
+        browser = request.getfixturevalue("firefox")
+    else:
+        browser = request.getfixturevalue("browser")
+        browser.screen, browser.downloads = request.param, tmp_path / "downloads"
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", SCREENS[request.param])
+        browser.execute_cdp_cmd(
+            "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(browser.downloads)}
+        )
+    yield browser
+    browser.execute_script("localStorage.clear()")
+    assert request.param == "firefox" or browser.get_log("browser") == []
+
+
+@pytest.fixture(scope="package")
 def report(work):
     run("report", work, "--run", "first", "--run", "second", "-o", work / "report.html")
     return work / "report.html"
@@ -105,6 +142,7 @@ def report(work):
 def _opened(browser, report, screen):
     browser.screen = screen
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", SCREENS[screen])
+    browser.get("about:blank")
     browser.get(report.as_uri())
     yield browser
     assert browser.get_log("browser") == []  # Errors, and requests that the page's policy refused.

@@ -1,9 +1,23 @@
 """Finding cards, in a real browser at desktop and phone width."""
 
+import pytest
 from selenium.webdriver import Keys
 
-from tests.model.report.browsing import choose, find, in_view, one, press, scroll_to, settle, shown, texts
+from tests.model.report.browsing import (
+    card,
+    choose,
+    find,
+    in_view,
+    one,
+    press,
+    rectangle,
+    scroll_to,
+    settle,
+    shown,
+    texts,
+)
 from tests.model.report.conftest import SIGNS
+from tests.support import run_json
 
 ALL = 2 * len(SIGNS)
 
@@ -51,8 +65,12 @@ def test_wins_ties_and_losses_are_counted_and_filter_the_cards(page):
     wins = sorted((image for image in gaps if gaps[image] > 0), key=lambda image: -gaps[image])
     ties = [image for image in gaps if gaps[image] == 0]
     assert len(wins) > 2 and ties and len(wins) + len(ties) == len(SIGNS)
-    buttons = find(page, ".pairing button")
-    assert [int(text.split()[0]) for text in texts(page, ".pairing button")] == [len(wins), len(ties), 0]
+    buttons = find(page, "#runs .pairing button")
+    assert [int(text.split()[0]) for text in texts(page, "#runs .pairing button")] == [
+        len(wins),
+        len(ties),
+        0,
+    ]
     press(buttons[0])
     assert shown(page) == wins
     assert texts(one(page, ".card:not([hidden])"), ".prediction .badge") == [
@@ -109,3 +127,37 @@ def test_back_and_a_shared_link_restore_the_controls_and_the_gallery(page):
     page.get(link + "&filter=of-another-report")
     settle(page)
     assert view() == last and in_view(one(page, ".card:not([hidden]) h3"))
+
+
+def test_two_runs_have_the_difference_and_interval_of_compare_and_the_curve_is_explained(desktop, work):
+    difference = run_json("compare", work, "--run", "first", "--run", "second")["differences"]["second"]
+    (text,) = texts(desktop, "#runs .difference")
+    assert "{CIDEr-D:+.1f} CIDEr-D (95% interval {low:+.1f} to {high:+.1f})".format_map(difference) in text
+    assert "greedy decoding" in texts(desktop, "figcaption")[0]
+
+
+def test_variants_have_wins_and_a_filter_can_name_one(desktop):
+    assert texts(desktop, "#data .pairing button") == ["6 wins", "8 ties", "0 losses"]
+    press(one(desktop, "#data .pairing button"))
+    assert {image.removeprefix("seen-") for image in shown(desktop)} == {"beer", "bread", "long"}
+    choose(desktop, "#filter", "A word was not read: default")
+    assert sorted(shown(desktop)) == ["ale", "seen-ale"]
+    choose(desktop, "#filter", "A word was read, but not copied: second")
+    assert "beer" in shown(desktop)
+    choose(desktop, "#filter", "The variants read different words")
+    assert len(shown(desktop)) == ALL - 2
+
+
+def test_the_focus_follows_a_missed_word_to_its_first_card(desktop):
+    one(desktop, "[data-search^='missed:la@']").send_keys(Keys.ENTER)
+    assert desktop.switch_to.active_element == one(desktop, ".card:not([hidden])")
+
+
+def test_a_reload_returns_to_the_same_card(any_browser, report):
+    page = any_browser
+    page.get(report.as_uri())
+    before = rectangle(scroll_to(card(page, "seen-long"), "start"))["top"]
+    page.refresh()
+    for _ in range(3):
+        settle(page)
+    assert rectangle(one(page, "[data-file='seen-long.jpg']"))["top"] == pytest.approx(before, abs=3)

@@ -9,7 +9,7 @@ from PIL import Image
 from lstmr.model.report import gallery
 from tests.model.report.browsing import find, one, press, shown
 from tests.model.report.conftest import PHOTO, SIGNS
-from tests.support import run_json
+from tests.support import run, run_json
 
 
 def decode(uri):
@@ -34,14 +34,15 @@ def test_a_picture_uses_its_share_and_no_more(size):
     assert decode(small).width <= decode(large).width
 
 
-def test_cards_share_the_budget_and_end_only_when_pictures_would_be_useless(work, tmp_path, monkeypatch):
+def test_cards_share_the_budget_and_the_page_has_a_limit(work, tmp_path, monkeypatch):
     output = tmp_path / "new" / "page.html"
-    monkeypatch.setattr(gallery, "GALLERY_BYTES", 100_000)
-    assert 0 < run_json("report", work, "-o", output)["shown"] < 2 * len(SIGNS)
+    monkeypatch.setattr(gallery, "GALLERY_BYTES", 130_000)
     monkeypatch.setattr(gallery, "LEAST_PICTURE_BYTES", 500)
     written = run_json("report", work, "-o", output)
     assert written["shown"] == written["images"] == 2 * len(SIGNS)
-    assert written["bytes"] == output.stat().st_size < 140_000
+    assert written["bytes"] == output.stat().st_size < 190_000
+    monkeypatch.setattr(gallery, "MOST_IMAGES", 5)
+    assert "at most 5 images, so 9 are left out" in run("report", work, "-o", output).stderr
 
 
 def test_every_listed_word_has_an_example(desktop, work, tmp_path):

@@ -62,7 +62,7 @@ def test_engines_are_named_and_a_missing_prediction_is_explained(desktop, work, 
 def test_every_mark_and_curve_has_its_legend(desktop):
     for mark in (".read", ".misread", ".missed", ".unused", ".copied"):
         assert find(desktop, f".card {mark}") and one(desktop, f".legend {mark}").is_displayed()
-    assert one(desktop, ".object polygon").value_of_css_property("stroke-dasharray") != "none"
+    assert one(desktop, ".object").value_of_css_property("stroke-dasharray") != "none"
     assert one(desktop, ".legend .dashed").value_of_css_property("border-top-style") == "dashed"
     assert texts(desktop, "figcaption li") == ["first", "second"] * 2
     keys = [key.value_of_css_property("background-color") for key in find(desktop, "figcaption i")]
@@ -113,7 +113,7 @@ def test_a_work_without_its_pixels_shows_its_tokens_and_offers_no_boxes(desktop,
     copy = shutil.copytree(work, tmp_path / "work")
     moved = (work.parent / "images").rename(tmp_path / "images")
     try:
-        run("report", copy, "-o", tmp_path / "page.html")
+        assert "The page lacks 14 photos" in run("report", copy, "-o", tmp_path / "page.html").stderr
     finally:
         moved.rename(work.parent / "images")
     desktop.get((tmp_path / "page.html").as_uri())

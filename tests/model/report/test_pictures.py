@@ -2,10 +2,12 @@
 
 import io
 
+import shapely
 from PIL import Image
 from selenium.webdriver import ActionChains, Keys
 
-from tests.model.report.browsing import card, find, in_view, one, press, rectangle, settle, texts
+from tests.model.report.browsing import SIDEWAYS, card, find, in_view, one, press, rectangle, settle, texts
+from tests.support import wait_until
 
 
 def visible_boxes(page):
@@ -29,11 +31,17 @@ def test_pointing_at_a_word_lights_its_boxes(desktop):
     assert texts(desktop, ".card .quad.lit") == ["BEER", "BEER"]
 
 
-def test_the_path_meets_the_copied_boxes_in_order(desktop):
-    bread = card(desktop, "bread")
-    # The middles of the boxes' lower edges are at 12.5% and 30.5% of 384, and 50% of 288.
-    assert one(bread, "[data-run='0'] polyline").get_dom_attribute("points") == "48.0,144.0 117.1,144.0"
-    assert texts(bread, ".path text") == ["1", "2"]
+def test_the_numbers_give_the_order_and_cover_no_word(desktop):
+    long = card(desktop, "long")
+    assert texts(long, "[data-run='0'] text") == ["1", "2", "3", "4"]
+    words = [box(rectangle(each)) for each in find(long, ".quad")]
+    assert not any(
+        shapely.intersects(box(rectangle(each)), words).any() for each in find(long, ".path.shown circle")
+    )
+
+
+def box(found):
+    return shapely.box(found["left"], found["top"], found["right"], found["bottom"]).buffer(-1)
 
 
 def test_a_chosen_word_shows_its_box_wherever_that_is_and_stays_lit(page):
@@ -73,7 +81,7 @@ def test_a_lit_box_shows_on_a_yellow_sign(desktop):
 def test_a_picture_opens_large_enough_to_read_its_smallest_token(page):
     drawing = one(card(page, "ale"), ".drawing")
     assert rectangle(find(drawing, ".quad")[1])["height"] < 8
-    press(drawing)
+    drawing.send_keys(Keys.ENTER)
     viewer = one(page, "#viewer")
     assert texts(viewer, ".quad") == texts(viewer, ".token") == ["LAGER", "FULLER'S"]
     press(find(viewer, ".token")[1])
@@ -82,3 +90,30 @@ def test_a_picture_opens_large_enough_to_read_its_smallest_token(page):
     assert not viewer.is_displayed()
     ActionChains(page).send_keys(Keys.ENTER).perform()  # The picture has the focus again.
     assert viewer.is_displayed()
+
+
+def test_the_enlarged_picture_scrolls_by_keyboard_hides_its_boxes_and_is_closed_by_back(any_browser, report):
+    page = any_browser
+    page.get(report.as_uri())
+    one(page, "#search").send_keys("mancha")
+    page.execute_script("arguments[0].focus()", one(card(page, "ale"), ".drawing"))
+    ActionChains(page).send_keys(Keys.ENTER).perform()
+    frame = one(page, "#frame")
+    before = frame.get_property("scrollTop")
+    ActionChains(page).send_keys(Keys.ARROW_DOWN).perform()
+    wait_until(lambda: frame.get_property("scrollTop") > before, 5)
+    press(one(page, "#viewer-boxes"))
+    assert one(frame, ".quad").value_of_css_property("stroke") == "none"
+    page.back()
+    wait_until(lambda: not frame.is_displayed(), 5)
+    assert one(page, "#search").get_property("value") == "mancha"
+    assert one(card(page, "ale"), "textarea").is_displayed()
+
+
+def test_the_inset_does_not_cover_the_word_on_a_phone_held_sideways(desktop):
+    desktop.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", SIDEWAYS)
+    for word in find(card(desktop, "ale"), ".pane:first-child .transcript .token"):
+        put_under_the_controls(desktop, word)
+        press(word)
+        assert one(desktop, "#loupe").is_displayed()
+        assert not box(rectangle(word)).intersects(box(rectangle(one(desktop, "#loupe"))))

@@ -12,5 +12,5 @@ def work(tmp_path_factory):
 @pytest.fixture(scope="package")
 def finished(work):
     result = run("train", work, "--run", "finished", *setting())
-    assert "Preset plus-small" in result.stderr
+    assert "The preset is plus-small, since" in result.stderr
     return work / "runs" / "finished"

@@ -13,7 +13,7 @@ import lstmr
 from lstmr.model.family import load_settings
 from lstmr.model.run import CHECKPOINT, DESCRIPTION, LOG, WEIGHTS, Run, read_tensors
 from lstmr.model.training import ablation, data, train
-from lstmr.model.training.loop import moving_average
+from lstmr.model.training.averaging import MovingAverage
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
 from tests.model.training.runs import log_of, setting, weights
@@ -71,12 +71,12 @@ def test_an_epoch_is_one_pass_over_the_captions(work, finished, monkeypatch, ind
 
 
 def test_the_average_forgets_quickly_at_first_and_then_at_its_rate():
-    network = torch.nn.Linear(1, 1, bias=False)
-    average, found = moving_average(network, decay=0.25), []
+    weight = torch.nn.Parameter(torch.zeros(1))
+    average, found = MovingAverage([weight], decay=0.25), []
     for value in (0.0, 11.0, 0.0, 0.0):
-        network.weight.data.fill_(value)
-        average.update_parameters(network)
-        found.append(average.module.weight.item())
+        weight.data.fill_(value)
+        average.update()
+        found.append(average.averages[0].item())
     assert found == pytest.approx([0, 9, 9 / 4, 9 / 16])
 
 
@@ -106,7 +106,9 @@ def test_a_finished_run_is_only_replaced_on_request(work, finished):
     assert "max_words=9, not 3" in refusal.stderr
     run("train", work, "--run", "copy", "--overwrite", "--set", "epoch=1", status=2)
     assert (folder / WEIGHTS).read_bytes() == before
+    (folder / "notes.txt").write_text("Mine")
     run("train", work, "--run", "copy", "--overwrite", "--seed", 1, *setting())
+    assert (folder / "notes.txt").read_text() == "Mine"
     assert (folder / WEIGHTS).read_bytes() != before
 
 
@@ -159,7 +161,7 @@ def test_killed_runs_resume_to_the_same_weights(work, one_thread):
 
 def test_two_ranks_train_as_one_does(work):
     # 40 images in batches of 13 end on a batch of one, which leaves the second rank without work.
-    options = ["--device", "cpu", *setting("dropout=0", "swap=0", "batch_size=13")]
+    options = ["--device", "cpu", "--preset", "paper-small", *setting("dropout=0", "batch_size=13")]
     alone = run_json("train", work, "--run", "alone", *options)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -227,7 +229,7 @@ def test_ablate_retrains_when_the_shards_or_the_code_have_changed(tmp_path, monk
     (tmp_path / "train.json").write_text((tmp_path / "train.json").read_text().replace('"Sign"', '"Board"'))
     lstmr.prepare(work, workers=1)
     assert f"{first.name} is not reused, since the shards have" in run("ablate", work, *options).stderr
-    monkeypatch.setattr(train, "__version__", "99")
+    monkeypatch.setattr(train, "_code_version", lambda: "99")
     assert "since lstmr has changed" in run("ablate", work, *options).stderr
     assert len(list(work.glob(f"runs/ablate-*/{WEIGHTS}"))) == 3
 
@@ -254,3 +256,43 @@ def test_a_run_trained_on_a_gpu_captions_on_either_device(work, preset):
     run("train", work, "--run", f"gpu-{preset}", "--preset", preset, "--device", "cuda", *setting())
     for device in ("cuda", "cpu"):
         assert all(row["caption"] for row in predictions(work, f"gpu-{preset}", "val", "--device", device))
+
+
+def test_a_comment_in_an_ablation_file_retrains_nothing(work, tmp_path):
+    (table := tmp_path / "mine.yaml").write_text(
+        rows := "rows: [{name: a}, {name: b, set: {geometry: false}}]"
+    )
+    options = ["--table", table, "--seeds", 1, *setting("epochs=1")]
+    first, second = run_json("ablate", work, *options)["rows"]
+    difference = second["CIDEr-D"]["mean"] - first["CIDEr-D"]["mean"]
+    assert second["difference"]["CIDEr-D"] == pytest.approx(difference)
+    table.write_text(f"# Two rows.\n{rows}")
+    assert "Epoch" not in run("ablate", work, *options).stderr
+
+
+def test_compare_gives_each_runs_scores_and_its_difference_from_the_first(work, finished, tmp_path):
+    shutil.copytree(finished, work / "runs/same")
+    run("train", work, "--run", "short", *setting("max_words=3"))
+    runs = ["--run=finished", "--run=same", "--run=short"]
+    result = run_json("compare", work, *runs)
+    predictions(work, "short", "val")
+    scores = run_json("evaluate", work / "out.json", "--references", work.parent / "val.json", "--no-java")
+    short, difference = result["runs"]["short"], result["differences"]["short"]
+    assert (short["variant"], short["settings"], short["CIDEr-D"]) == (
+        "default",
+        {"max_words": 3},
+        scores["CIDEr-D"],
+    )
+    assert result["differences"]["same"] == {"CIDEr-D": 0, "low": 0, "high": 0}
+    assert difference["CIDEr-D"] == pytest.approx(short["CIDEr-D"] - result["runs"]["finished"]["CIDEr-D"])
+    assert difference["low"] < difference["CIDEr-D"] < difference["high"]
+    assert "+0.0" in run("compare", work, *runs).stdout
+    assert 'Did you mean "short"' in run("compare", work, "--run", "shrot", status=2).stderr
+
+
+def test_a_run_has_a_model_card_and_no_path_of_its_maker(work, finished):
+    card = (finished / "MODEL_CARD.md").read_text()
+    assert all(
+        part in card for part in ("40 training images", "objects: labels", "hidden_size: 16", "CIDEr-D")
+    )
+    assert [path.name for path in finished.iterdir() if os.fsencode(work.parent) in path.read_bytes()] == []

@@ -9,25 +9,20 @@ from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines import devices
 from lstmr.pipeline.engines.devices import resolve_device, usable_gpus
 from lstmr.pipeline.engines.precision import default_precision, runnable, to_numpy
+from lstmr.pipeline.execution.isolation import failing_alone
 
 
 @pytest.fixture
 def gpus(monkeypatch):
     """The names of this machine's GPUs. A K80 has no kernels, and only an A100 has bfloat16."""
-    names, ones = [], torch.ones
-
-    def launch(size, device):
-        if names[torch.device(device).index] == "K80":
-            raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nHint")
-        return ones(size)
-
+    names, capabilities = [], {"K80": (3, 7), "V100": (7, 0), "T4": (7, 5), "A100": (8, 0)}
     monkeypatch.setattr(devices, "DRIVER_FILES", [__file__])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(torch, "ones", launch)
     for name, answer in {
         "is_available": lambda: bool(names),
         "device_count": lambda: len(names),
         "get_device_name": names.__getitem__,
+        "get_device_capability": lambda index: capabilities[names[index]],
         "get_arch_list": lambda: ["sm_75", "sm_80"],
         "is_bf16_supported": lambda including_emulation=True: including_emulation or names[0] == "A100",
     }.items():
@@ -46,12 +41,13 @@ def test_cuda_is_never_swapped_for_the_cpu(gpus, said):
         resolve_device("cuda")
 
 
-def test_a_gpu_without_kernels_is_passed_over_with_the_reason(gpus, said):
-    gpus.append("K80")
+@pytest.mark.parametrize("name", ["K80", "V100"])
+def test_a_gpu_without_kernels_is_passed_over_with_the_reason(gpus, said, name):
+    gpus.append(name)
     assert resolve_device("auto") == resolve_device("auto") == "cpu"
     (warning,) = said
-    assert all(part in warning for part in ("K80", "sm_75 sm_80", "no kernel image", "The CPU is used"))
-    with pytest.raises(InputError, match="no kernel image"):
+    assert all(part in warning for part in (name, "sm_75 sm_80", "The CPU is used"))
+    with pytest.raises(InputError, match="cannot run PyTorch"):
         resolve_device("cuda")
 
 
@@ -89,3 +85,13 @@ def test_bfloat16_is_used_only_where_a_gpu_has_it(gpus, said, name, precision):
 
 def test_bfloat16_reaches_numpy_as_float32():
     assert to_numpy(torch.tensor([1.5], dtype=torch.bfloat16)).tolist() == [1.5]
+
+
+def test_after_a_sticky_cuda_error_no_image_is_blamed(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "synchronize", fail)
+    with pytest.raises(devices.GpuLostError):
+        failing_alone(fail, ["a.jpg", "b.jpg"], str)

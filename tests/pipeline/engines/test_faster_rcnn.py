@@ -141,3 +141,29 @@ def test_prepare_with_detectron2_and_paddleocr(build, weights, tmp_path):
     assert features.objects.features.shape == blank.objects.features.shape == (100, 1024)
     assert features.appearance.shape == (2, 1024) and features.appearance.any()
     assert not any(run_json("prepare", work)["computed"].values())
+
+
+def test_a_visual_genome_configuration_loads_with_its_own_layers(build, weights, tmp_path):
+    import torch
+
+    build("C4")
+    stored = torch.load(weights / "C4.pth")["model"]
+    for name, weight in list(stored.items()):
+        if "rpn_head.conv" in name:
+            stored[name] = weight[:16]
+        elif "rpn_head" in name and weight.ndim > 1:
+            stored[name] = weight[:, :16]
+    stored["roi_heads.box_predictor.attr_score.weight"] = torch.zeros(401, 8)
+    torch.save({"model": stored}, tmp_path / "vg.pth")
+    (tmp_path / "vg.yaml").write_text(
+        f"_BASE_: {weights / 'C4.yaml'}\n"
+        "MODEL: {WEIGHTS: vg.pth, CAFFE_MAXPOOL: true, PROPOSAL_GENERATOR: {HID_CHANNELS: 16},\n"
+        "  ROI_BOX_HEAD: {RES5HALVE: false, POOLER_TYPE: ROIPool, ATTR: true, NUM_ATTRS: 400}}"
+    )
+    engine = object_engine(spec("detectron2:vg.yaml", proposals=100), tmp_path)
+    engine.load("cpu", 1)
+    ((regions, _),) = engine.detect([sign(["Fresh coffee"], 10)[0]], [np.zeros((0, 4))])
+    assert regions.features.shape == (100, 256)
+    model = engine._network.model
+    assert model.backbone.stem(torch.zeros(1, 3, 34, 34)).shape[2:] == (8, 8)  # With padding, 9.
+    assert model.roi_heads.res5(torch.zeros(1, 128, 14, 14)).shape[2:] == (14, 14)

@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.registry import ocr_engine
+from lstmr.pipeline.readers.images import upright
 from tests.pipeline.engines.models import sign, spec
 
 
@@ -55,9 +57,13 @@ def test_the_language_chooses_paddleocrs_published_models(hub, build, weights):
         (repository / "refs" / "main").write_text("0")
     engine = ocr_engine(spec("paddleocr", language="korean"), hub)
     engine.load("cpu", 1)
-    assert [word.text for word in engine.read(sign(["Exit here"])[0])] == ["Exit", "here"]
+    assert [[word.text for word in line] for line in engine.read(sign(["Exit here"])[0])] == [
+        ["Exit", "here"]
+    ]
     with pytest.raises(InputError, match='no language "klingon"'):
         ocr_engine(spec("paddleocr", language="klingon"), hub).recipe()
+    with pytest.raises(InputError, match=r"ka_PP-OCRv3_mobile_rec.*paddle2onnx"):
+        ocr_engine(spec("paddleocr", language="ka"), hub).recipe()
 
 
 def test_a_wrong_paddleocr_folder_is_explained(build, weights, tmp_path):
@@ -75,3 +81,18 @@ def test_a_wrong_paddleocr_folder_is_explained(build, weights, tmp_path):
     network.write_text("cut short")
     with pytest.raises(InputError, match="PaddleOCR cannot load"):
         build("paddleocr", tmp_path).fetch("cpu")
+
+
+@pytest.mark.parametrize(
+    ("size", "ground", "ink", "height", "place"),
+    [
+        ((600, 200), (0, 0, 0, 0), "white", 44, (30, 70)),  # White on transparent.
+        ((3840, 2160), "white", "black", 15, (2900, 1900)),  # A small line on a screen.
+        ((700, 14000), "white", "black", 18, (40, 13000)),  # A long screenshot.
+    ],
+)
+def test_legible_text_is_read_at_any_size_of_picture(loaded, size, ground, ink, height, place):
+    picture = Image.new("RGBA", size, ground)
+    ImageDraw.Draw(picture).text(place, "Delivery on Thursday", ink, ImageFont.load_default(height))
+    lines = loaded("rapidocr").read(upright(picture))
+    assert [[word.text for word in line] for line in lines] == [["Delivery", "on", "Thursday"]]

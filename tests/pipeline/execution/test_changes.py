@@ -12,7 +12,7 @@ import lstmr
 from lstmr.pipeline.features.word_vectors import WordVectors, train_local_model
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
-from tests.pipeline.conftest import SIGNS, TOKEN_STAGES, WANTED, write_data
+from tests.pipeline.conftest import SIGNS, TOKEN_STAGES, WANTED, inputs_of, write_data
 from tests.support import rosetta_row, run, run_json, write_rows
 
 
@@ -145,7 +145,7 @@ def test_a_variant_reuses_what_it_can_and_leaves_the_rest(work, computed, tmp_pa
 
 def test_gc_removes_only_what_no_variant_or_run_uses(work, computed):
     assert run_json("gc", work)["removed"] == []
-    Variant(work).save_recipe(work / "runs" / "kept", WANTED)
+    inputs_of(work, WANTED).save_recipe(work / "runs" / "kept")
     of_the_run = shards(work)
     write_data(work / "data", says="Second")
     computed()
@@ -239,7 +239,7 @@ def test_a_run_embeds_another_data_set_with_its_own_fasttext(work, tmp_path, sch
 
 
 def test_features_that_do_not_fit_a_run_are_refused(work, computed, tmp_path):
-    Variant(work).save_recipe(folder := tmp_path / "run", WANTED)
+    inputs_of(work, WANTED).save_recipe(folder := tmp_path / "run")
     write_rows(bare := tmp_path / "bare.json", [rosetta_row(*sign, boxes=False) for sign in SIGNS.items()])
     computed(variant="bare", ocr=[f"file:{bare}"])
     computed(variant="blind", objects="none")
@@ -250,4 +250,4 @@ def test_features_that_do_not_fit_a_run_are_refused(work, computed, tmp_path):
     recipe["settings"]["objects"]["engine"] = "detr"
     (folder / "recipe.json").write_text(json.dumps(recipe))
     with pytest.raises(lstmr.InputError, match="engine was detr and is labels"):
-        Variant(work).fit_to(folder, WANTED)
+        inputs_of(work, WANTED, folder)

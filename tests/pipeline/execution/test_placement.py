@@ -10,12 +10,12 @@ import lstmr
 from lstmr.pipeline.engines import detr_network
 from lstmr.pipeline.engines.precision import Hardware
 from lstmr.pipeline.engines.rapid import RapidOcr
-from lstmr.pipeline.execution import tasks
+from lstmr.pipeline.execution import isolation
 from lstmr.pipeline.execution.extract import Extractor
 from lstmr.pipeline.execution.inventory import Inventory
 from lstmr.pipeline.features.word_vectors import train_local_model
-from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init, read_manifest
+from tests.pipeline.conftest import inputs_of
 from tests.pipeline.engines.models import sign
 from tests.pipeline.execution.test_watch import cluster_of
 from tests.support import run, run_json
@@ -91,14 +91,14 @@ def test_the_recipe_says_what_ran_and_other_machines_keep_to_it(mixed, tmp_path)
 
 def test_a_run_keeps_its_precision_and_reads_another_only_with_a_warning(mixed, tmp_path, said, monkeypatch):
     wanted, folder = {"objects": {}}, tmp_path / "run"
-    Variant(mixed[0]).save_recipe(folder, wanted)
+    inputs_of(mixed[0], wanted).save_recipe(folder)
     monkeypatch.setattr("lstmr.pipeline.engines.detr.Detr.load", lambda *_: None)
     monkeypatch.setattr("lstmr.pipeline.engines.detr.Detr.fetch", lambda *_: None)
     (stage,) = Extractor(folder, wanted, "cpu")._stages
     assert stage.settings["int8"] is False and said == []
     recipe = folder / "recipe.json"
     recipe.write_text(recipe.read_text().replace('"int8": false', '"int8": true'))
-    Variant(mixed[0]).fit_to(folder, wanted)
+    inputs_of(mixed[0], wanted, folder)
     assert "another precision" in said[0] and '{"int8": true}' in said[0]
 
 
@@ -114,4 +114,4 @@ def test_a_fasttext_model_that_no_worker_has_room_for_is_loaded_by_the_caller(wo
             result = run("prepare", copy, "--scheduler", cluster.scheduler_address, "--json")
             assert (cluster.workers[0].state.executed_count == 0) == here
         assert json.loads(result.stdout)["computed"]["fasttext"] == 4
-        assert ("this process loads it" in result.stderr) == here == (not tasks._loaded)
+        assert ("this process loads it" in result.stderr) == here == (not isolation._loaded)

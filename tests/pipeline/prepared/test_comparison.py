@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lstmr.pipeline.prepared.comparison import accuracy
+from lstmr.pipeline.prepared.comparison import accuracy, character_error_rate
 from lstmr.pipeline.readers.ocr_files.source import read_ocr_source
 from lstmr.pipeline.records import Word
 from tests.support import rosetta_row, run, run_json, tiny_work, write_rows, write_tiny_data
@@ -42,6 +42,13 @@ def test_variants_are_compared(tmp_path):
     assert (poor["tokens_per_image"], poor["precision"], poor["recall"]) == (2, 0.5, 6 / words)
     assert poor["copied"] == pytest.approx(6 / (words + 6 * 4))
     assert poor["seconds_per_image"] is None
+    assert good["cer"] == 0 < poor["cer"] and good["most_different"] == []
+    longest = max(rows, key=lambda row: len(row["ocr_tokens"]))
+    assert poor["most_different"][0] == {
+        "image_id": longest["image_id"],
+        "only_first": longest["ocr_tokens"][1:],
+        "only_here": ["noise"],
+    }
     assert run_json("compare-ocr", work)[0]["recall"] is None
     assert "50.0%" in run("compare-ocr", work, "--truth", tmp_path / "ocr.json").stdout
 
@@ -51,3 +58,9 @@ def test_nothing_prepared_is_explained(tmp_path):
     sources = ["--ocr", f"file:{tmp_path / 'ocr.json'}", "--objects", "none"]
     run("init", tmp_path / "work", "--captions", f"train={tmp_path / 'train.json'}", *sources)
     assert "Run: lstmr prepare" in run("compare-ocr", tmp_path / "work", status=2).stderr
+
+
+def test_the_character_error_rate_by_hand(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"image_id": "a", "words": ["fresh", "bread", "daily"]}))
+    found = {"a": ([Word("DAILY"), Word("brfad")], None)}  # One wrong letter and a lost word.
+    assert character_error_rate(found, read_ocr_source(tmp_path / "a.jsonl", found)) == 6 / 15

@@ -16,7 +16,7 @@ from lstmr.pipeline.stages.base import OnDemandStage, Stage
 from lstmr.pipeline.stages.registry import STAGES
 from lstmr.pipeline.store.recipe import Recipe
 from lstmr.pipeline.work import init
-from tests.pipeline.conftest import SIGNS, WANTED, write_data
+from tests.pipeline.conftest import SIGNS, WANTED, inputs_of, write_data
 from tests.support import rosetta_row, run, run_json, write_rows
 
 REDNESS = {"redness": {"scale": 2}}
@@ -52,9 +52,10 @@ def require(work, scheduler, monkeypatch):
     monkeypatch.setitem(STAGES, "redness", Redness)
     monkeypatch.setattr(Redness, "seen", [])
 
-    def ask(variant=None, wanted=REDNESS, only=None):
+    def ask(wanted=REDNESS, only=None, work=work, variant="default"):
         Redness.seen.clear()
-        (variant or Variant(work)).require(wanted, only=only, scheduler=scheduler)
+        items = only and list(map(Variant(work).item, only))
+        ask.inputs = inputs_of(work, wanted, variant=variant, only=items, scheduler=scheduler)
         return sorted(Redness.seen)
 
     return ask
@@ -72,7 +73,9 @@ def test_a_new_stage_is_seen_in_prepare_status_show_and_gc(work, computed, monke
     assert run_json("show", work, "a")["lengths"] == {"letters": [2]}
     assert "lengths: letters [2]" in run("show", work, "a").stdout
     variant = Variant(work)
-    assert variant.sample(variant.item("d"), {"lengths": {}}).records["lengths"]["letters"].tolist() == [4, 4]
+    assert inputs_of(work, {"lengths": {}}).sample(variant.item("d")).records["lengths"][
+        "letters"
+    ].tolist() == [4, 4]
     assert run_json("gc", work)["removed"] == []
 
     files = sorted(str(path.relative_to(work)) for path in work.glob("store/lengths-*/*"))
@@ -83,8 +86,8 @@ def test_a_new_stage_is_seen_in_prepare_status_show_and_gc(work, computed, monke
 
 @pytest.mark.parametrize("name", ["ocr", "tokens", "phoc", "relations", "captions", "fasttext", "objects"])
 def test_a_raised_version_makes_a_stage_stale(work, computed, monkeypatch, name):
-    Variant(work).save_recipe(folder := work / "runs/old", WANTED)
-    fingerprint = Variant(work).fingerprint(WANTED)
+    inputs_of(work, WANTED).save_recipe(folder := work / "runs/old")
+    fingerprint = inputs_of(work, WANTED).fingerprint()
     monkeypatch.setattr(STAGES[name], "version", 2)
     assert f"The stage {name}" in run("show", work, "a").stderr
     with pytest.raises(lstmr.InputError, match="stage version was 1 and is 2"):
@@ -92,17 +95,17 @@ def test_a_raised_version_makes_a_stage_stale(work, computed, monkeypatch, name)
     counted = name if STAGES[name].counted else "phoc"
     assert missing(work)[counted] == computed()[counted] == 4
     assert run("show", work, "a").stderr == ""
-    assert Variant(work).fingerprint(WANTED) != fingerprint
+    assert inputs_of(work, WANTED).fingerprint() != fingerprint
     with pytest.raises(lstmr.InputError, match="stage version was 1 and is 2"):
-        Variant(work).fit_to(folder, WANTED)
+        inputs_of(work, WANTED, folder)
 
 
 def test_an_on_demand_stage_is_computed_once_and_only_when_required(work, computed, require):
     verified = run_json("verify", work)
     assert (computed(), missing(work), Redness.seen) == ({}, {}, [])
     assert require() == list(SIGNS)
-    assert require(variant := Variant(work)) == []
-    assert variant.sample(variant.item("b"), REDNESS).records["redness"]["red"] == [2 * ord("b")]
+    assert require() == []
+    assert require.inputs.sample(Variant(work).item("b")).records["redness"]["red"] == [2 * ord("b")]
     assert run_json("show", work, "b")["redness:2"] == {"red": [1]}
     assert run_json("verify", work) == verified
     assert require(wanted={"redness": {"scale": 3}}) == list(SIGNS)
@@ -115,11 +118,11 @@ def test_an_on_demand_stage_is_computed_once_and_only_when_required(work, comput
 
 def test_an_on_demand_stage_can_be_computed_for_some_images(work, require):
     variant = Variant(work)
-    assert require(variant, only=[variant.item("d"), variant.item("b")]) == ["b", "d"]
+    assert require(only="db") == ["b", "d"]
     assert missing(work) == {"redness:2": 2}
-    assert require(variant, only=[variant.item("a"), variant.item("b")]) == ["a"]
+    assert require(only="ab") == ["a"]
     for name in "abd":
-        assert variant.sample(variant.item(name), REDNESS).records["redness"]["red"] == [2 * ord(name)]
+        assert require.inputs.sample(variant.item(name)).records["redness"]["red"] == [2 * ord(name)]
     assert run_json("gc", work)["removed"] == []
     assert require() == ["c"]
 
@@ -131,7 +134,7 @@ def test_an_on_demand_stage_survives_another_ocr_and_gc(work, computed, require,
     computed()
     computed(variant="other", ocr=[f"file:{other}"])
     assert run_json("gc", work)["removed"] != []
-    assert require() == require(Variant(work, "other")) == []
+    assert require() == require(variant="other") == []
 
 
 def test_a_raised_version_makes_an_on_demand_stage_stale(work, require, monkeypatch):
@@ -155,8 +158,8 @@ def test_a_damaged_on_demand_shard_is_found_and_made_again(work, computed, requi
 
 def test_a_picture_that_changed_since_prepare_is_left_out(work, require):
     Image.new("RGB", (200, 100)).save(work / "data/images/a.png")
-    assert require(variant := Variant(work)) == [item.id for item in variant.items] == ["b", "c", "d"]
-    assert "a.png has changed" in variant.failed[0]["reason"]
+    assert require() == [item.id for item in require.inputs.items] == ["b", "c", "d"]
+    assert "a.png has changed" in require.inputs.failed[0]["reason"]
 
 
 def test_an_on_demand_stage_is_refused_without_pixels(work, require, scheduler, tmp_path):
@@ -165,15 +168,15 @@ def test_an_on_demand_stage_is_refused_without_pixels(work, require, scheduler, 
     init(blind := tmp_path / "blind", captions={"test": [work / "data/train.json"]}, ocr=ocr)
     lstmr.prepare(blind, scheduler=scheduler)
     with pytest.raises(lstmr.InputError, match="redness needs pixels"):
-        require(Variant(blind))
+        require(work=blind)
 
 
 def test_the_fingerprint_follows_the_wanted_stages_and_the_captions(work, original, computed):
     def fingerprints():
-        return [Variant(work).fingerprint({name: {}}) for name in ("objects", "phoc")]
+        return [inputs_of(work, {name: {}}).fingerprint() for name in ("objects", "phoc")]
 
     objects, phoc = fingerprints()
-    assert Variant(original).fingerprint({"phoc": {}}) == phoc
+    assert inputs_of(original, {"phoc": {}}).fingerprint() == phoc
     write_rows(work / "data/ocr.json", [rosetta_row(name, ["NEW"]) for name in SIGNS])
     computed()
     assert fingerprints()[0] == objects and fingerprints()[1] != phoc
