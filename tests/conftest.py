@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +35,7 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("detectron2") and not find_spec("detectron2"):
         pytest.skip("needs detectron2: see environment.yml")
-    if ("tesseract" in item.name or "engines.md" in item.name) and not shutil.which("tesseract"):
+    if re.search(r"tesseract|run\[(engines|tutorial)", item.name) and not shutil.which("tesseract"):
         pytest.skip("needs tesseract")
 
 
