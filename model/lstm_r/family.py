@@ -218,8 +218,13 @@ class LstmR(Family):
             token = each - len(vocabulary) - 1
             word = vocabulary[each if each < len(vocabulary) else UNK]
             words.append(Emitted(word) if token < 0 else Emitted(tokens[token], token))
-        cut_short = self.settings.plus and len(words) == self.steps
-        while cut_short and len(words) > 1 and words[-1].text in self.grammar.dangling:
+        # A caption that ran out of steps may end on a word that ends none.
+        while (
+            self.settings.plus
+            and words[1:]
+            and words[-1].token is None
+            and words[-1].text in self.grammar.dangling
+        ):
             words.pop()
         return tuple(words)
 

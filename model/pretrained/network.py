@@ -10,6 +10,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
+from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.vlm.files import ModelFiles
 from lstmr.pipeline.engines.vlm.network import load_model, release
 from lstmr.pipeline.files import publish
@@ -62,6 +63,10 @@ class Network(nn.Module):
 
         def fill(_module: nn.Module, inputs: tuple[Tensor], embedded: Tensor) -> Tensor:
             places = (inputs[0] == self.model.config.image_token_id)[..., None]
+            if places.any() and places.shape[1] > 1 and places.sum() != visual.shape[:2].numel():
+                raise InputError(
+                    f"The processor of {self._name} does not fit it: they disagree on a picture's size."
+                )
             return embedded.masked_scatter(places, visual.to(embedded))
 
         with self.model.get_input_embeddings().register_forward_hook(fill):

@@ -148,16 +148,12 @@ def _similar(key: str, texts: Sequence[str], taken: set[int], captions: Sequence
     for text, at in tokens.items():
         if key.startswith(text) and key[len(text) :] in tokens:
             return at, tokens[key[len(text) :]]
+    run_on = [letters(caption[:MOST_CHARACTERS]) for caption in captions]
     for text, at in tokens.items():
-        if key in text and (
-            UNSPACED.search(key)
-            or key in map(letters, re.split(r"\W", texts[at]))
-            or any(
-                fuzz.partial_ratio(text, letters(each[:MOST_CHARACTERS]), score_cutoff=88)
-                for each in captions
-            )
-        ):
-            return (at,)
+        if key in text:
+            is_joined = at not in taken and any(fuzz.partial_ratio(text, each) >= 88 for each in run_on)
+            if is_joined or UNSPACED.search(key) or key in map(letters, re.split(r"\W", texts[at])):
+                return (at,)
     for text, at in sorted(tokens.items(), key=lambda each: Levenshtein.distance(key, each[0])):
         is_cut_off = len(text) > max(3, len(key) / 2) and (key.startswith(text) or key.endswith(text))
         is_near = is_cut_off or Levenshtein.distance(key, text) <= len(key) // 4

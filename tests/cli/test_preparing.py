@@ -151,6 +151,7 @@ def test_show_gives_the_contracts_keys(work, tmp_path):
     assert shown["ocr"][1] == {
         "text": "BEER",
         "confidence": None,
+        "reliable": True,
         "quad": [
             pytest.approx(corner) for corner in ([147.2, 192], [243.2, 192], [243.2, 240], [147.2, 240])
         ],
@@ -175,6 +176,8 @@ def test_users_text_neither_steers_the_terminal_nor_needs_all_its_letters(work, 
 
 
 def test_a_dry_gc_writes_nothing(work, tmp_path):
-    (copy := shutil.copytree(work, tmp_path / "work")).joinpath(".lock").unlink(missing_ok=True)
+    (copy := shutil.copytree(work.parent, tmp_path / "copy") / "work").joinpath(".lock").unlink(
+        missing_ok=True
+    )
     (copy / ".lock").mkdir()  # It cannot be opened, as in a read-only WORK, and not by root either.
     assert run_json("gc", copy, "--dry-run")["removed"] == []

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 from distributed import Client
 from PIL import Image
@@ -69,8 +70,8 @@ def test_a_damaged_conversion_is_found_by_verify_and_made_again(work, tmp_path, 
     from openvino import opset13 as ops
 
     def convert(_scratch):
-        given = ops.parameter([8], "f32")
-        return openvino.Model(ops.add(given, ops.constant([1.0] * 8, "f32")), [given])
+        given = ops.parameter([8], np.float32)
+        return openvino.Model(ops.add(given, ops.constant(np.arange(8, dtype=np.float32))), [given])
 
     monkeypatch.setenv("LSTMR_CACHE", str(tmp_path))
     conversion.convert_once(target := tmp_path / "model.xml", "a model", convert)

@@ -189,7 +189,7 @@ def test_a_given_caption_is_rated_as_it_was_drawn_and_only_the_samples_hold_unkn
     [
         (["a", "can", "of", 0, 1], "A can of Coca-Cola ZERO."),
         ([2, "'s", "box"], "iPhone's box."),
-        ([3, "sign", "says", 4], "The sign says Go."),
+        (["the", "sign", "says", 4], "The sign says Go."),
         (["a", "sign", "for", 3, 1], "A sign for THE ZERO."),
         (["only", 5], "Only $3.99."),
     ],

@@ -27,7 +27,9 @@ def idefics3(folder):
         initializer_range=0.2,
         tie_word_embeddings=False,
     )
-    return config, transformers.AutoProcessor.from_pretrained(folder, image_seq_len=4)
+    return config, transformers.AutoProcessor.from_pretrained(
+        folder, image_seq_len=4, max_image_size={"longest_edge": 64}
+    )
 
 
 def llava(folder):
@@ -54,9 +56,12 @@ def qwen2_vl(folder):
         image_token_id=49190,
         vision_start_token_id=49189,
     )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        folder, extra_special_tokens={"image_token": "<image>"}
+    )
     return config, transformers.Qwen2VLProcessor(
         transformers.Qwen2VLImageProcessor(),
-        transformers.AutoTokenizer.from_pretrained(folder),
+        tokenizer,
         transformers.Qwen2VLVideoProcessor(),
         chat_template=TEMPLATE.replace("PICTURE", "<fake_token_around_image><image>"),
     )

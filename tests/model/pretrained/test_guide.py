@@ -80,7 +80,7 @@ def test_what_the_model_is_let_to_say(chat, wishes, blocks, expected):
             'A book titled "THE RAILWAY CHILDREN".',
         ),
         ('A sign that says "Fresh".', "FRESH BREAD DAILY", 'A sign that says "FRESH BREAD DAILY".'),
-        ('A book called "Crown Shyy".', "THE\nCROWN-\nSHY", 'A book called "THE CROWN-SHY".'),
+        ('A book called "Crown Shu".', "THE\nCROWN-\nSHY", 'A book called "THE CROWN-SHY".'),
         ('A shop with a sign that says "Welcome".', "?hcessarize", "A shop with a sign."),
         ('A book titled "Dune" by Stephen King.', "DUNE", 'A book titled "DUNE".'),
         (

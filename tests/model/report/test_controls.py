@@ -28,7 +28,7 @@ def scores(page, run):
 
 
 def test_a_missed_word_gives_its_own_images_until_the_search_is_cleared(page):
-    sharp, dull = find(page, "#data .box")
+    sharp, dull = find(page, ".variants .box")
     assert sorted(texts(sharp, "button bdi")) == ["2010", "la", "mancha"]
     choose(page, "#filter", "A word was read, but not copied")
     press(one(sharp, "[data-search^='missed:la@']"))  # "lane" and "lager" hold it too.
@@ -64,12 +64,13 @@ def test_wins_ties_and_losses_are_counted_and_filter_the_cards(page):
     }
     wins = sorted((image for image in gaps if gaps[image] > 0), key=lambda image: -gaps[image])
     ties = [image for image in gaps if gaps[image] == 0]
-    assert len(wins) > 2 and ties and len(wins) + len(ties) == len(SIGNS)
+    losses = [image for image in gaps if gaps[image] < 0]
+    assert len(wins) > 2 and ties and len(gaps) == len(SIGNS)
     buttons = find(page, "#runs .pairing button")
     assert [int(text.split()[0]) for text in texts(page, "#runs .pairing button")] == [
         len(wins),
         len(ties),
-        0,
+        len(losses),
     ]
     press(buttons[0])
     assert shown(page) == wins
@@ -80,7 +81,10 @@ def test_wins_ties_and_losses_are_counted_and_filter_the_cards(page):
     choose(page, "#filter", "first ties with second")
     assert shown(page) == ties
     choose(page, "#filter", "second beats first")
-    assert shown(page) == [] and f"on none of the {len(SIGNS)} images" in one(page, "#note").text
+    assert (
+        set(shown(page)) == set(losses)
+        and f"on {len(losses) or 'none'} of the {len(SIGNS)} images" in one(page, "#note").text
+    )
 
 
 def test_sorting_and_searching_show_the_first_results_and_the_controls_stay_in_reach(page):

@@ -111,7 +111,7 @@ def test_scores_and_curves_are_the_runs_own(desktop, work):
 def test_a_work_without_its_pixels_shows_its_tokens_and_offers_no_boxes(desktop, work, tmp_path):
     assert one(desktop, "#boxes").is_displayed()
     copy = shutil.copytree(work, tmp_path / "work")
-    moved = (work.parent / "images").rename(tmp_path / "images")
+    moved = (work.parent / "images").rename(tmp_path / "gone")
     try:
         assert "The page lacks 14 photos" in run("report", copy, "-o", tmp_path / "page.html").stderr
     finally:

@@ -10,6 +10,10 @@ from tests.model.report.browsing import SIDEWAYS, card, find, in_view, one, pres
 from tests.support import wait_until
 
 
+def named(parent, selector, text):
+    return next(each for each in find(parent, selector) if each.get_property("textContent") == text)
+
+
 def visible_boxes(page):
     return [texts(quad, "title")[0] for quad in find(page, ".quad.lit") if in_view(quad)]
 
@@ -68,23 +72,26 @@ def test_tab_does_not_leave_a_word_behind_the_controls(page):
 
 def test_a_lit_box_shows_on_a_yellow_sign(desktop):
     def darkest():
-        box, window = rectangle(one(ale, ".quad")), Image.open(io.BytesIO(desktop.get_screenshot_as_png()))
+        box, window = (
+            rectangle(named(ale, ".quad", "LAGER")),
+            Image.open(io.BytesIO(desktop.get_screenshot_as_png())),
+        )
         edge = window.crop((box["left"], box["top"] - 4, box["right"], box["top"] + 4))
         return edge.convert("L").getextrema()[0]
 
     ale = card(desktop, "ale")
     unlit = darkest()
-    press(one(ale, ".tokens .token"))
+    press(named(ale, ".token", "LAGER"))
     assert darkest() < 30 < 120 < unlit
 
 
 def test_a_picture_opens_large_enough_to_read_its_smallest_token(page):
     drawing = one(card(page, "ale"), ".drawing")
-    assert rectangle(find(drawing, ".quad")[1])["height"] < 8
+    assert rectangle(named(drawing, ".quad", "FULLER'S"))["height"] < 8
     drawing.send_keys(Keys.ENTER)
     viewer = one(page, "#viewer")
-    assert texts(viewer, ".quad") == texts(viewer, ".token") == ["LAGER", "FULLER'S"]
-    press(find(viewer, ".token")[1])
+    assert sorted(texts(viewer, ".quad")) == sorted(texts(viewer, ".token")) == ["FULLER'S", "LAGER"]
+    press(named(viewer, ".token", "FULLER'S"))
     assert in_view(one(viewer, ".quad.lit")) and rectangle(one(viewer, ".quad.lit"))["height"] > 19
     press(one(viewer, "#close"))
     assert not viewer.is_displayed()

@@ -40,6 +40,11 @@ def field(page, name):
     return one(card(page, f"photos/{name}.png"), "textarea")
 
 
+def retype(page, name, *keys):
+    field(page, name).send_keys(Keys.CONTROL, "a")
+    ActionChains(page).send_keys(*keys).perform()
+
+
 def download(page):
     press(one(page, "#download"))
     path = page.downloads / "corrected.csv"
@@ -58,7 +63,7 @@ def load(page, path):
 def review(page, drafted):
     """Corrects the first, accepts the second and skips the third, by keyboard alone."""
     page.get((drafted / "report.html").as_uri())
-    field(page, "a").send_keys(Keys.CONTROL, "a", Keys.NULL, FORMULA, Keys.ENTER)
+    retype(page, "a", FORMULA, Keys.ENTER)
     ActionChains(page).send_keys(Keys.ENTER).key_down(Keys.ALT).send_keys(Keys.ENTER).key_up(
         Keys.ALT
     ).perform()
@@ -111,7 +116,7 @@ def test_a_box_or_a_line_inserts_its_text_and_the_buttons_move_on(any_browser, d
     page.get((drafted / "report.html").as_uri())
     first = card(page, "photos/a.png")
     assert texts(first, ".transcript span") == ["FRESH BREAD +", "every day +"]
-    field(page, "a").send_keys(Keys.CONTROL, "a", Keys.NULL, "A")
+    retype(page, "a", "A")
     press(find(first, ".quad")[1])
     press(find(first, ".transcript button")[1])
     page.execute_script(

@@ -23,7 +23,7 @@ def tokens(work, name):
 def test_tokens_come_back_as_they_were(work, exported, scheduler):
     rows = list(map(json.loads, exported.read_text().splitlines()))
     assert {row["image_id"]: [word["text"] for word in row["words"]] for row in rows} == SIGNS
-    assert rows[1]["words"] == [{"text": "SLOW", "quad": [[10, 40], [40, 40], [40, 50], [10, 50]]}]
+    assert rows[1]["words"] == [{"text": "SLOW", "quad": [[10, 40], [40, 40], [40, 50], [10, 50]], "line": 0}]
     lstmr.prepare(work, variant="corrected", ocr=[f"file:{exported}"], scheduler=scheduler)
     assert tokens(work, "corrected") == tokens(work, "default")
 

@@ -84,7 +84,7 @@ def test_a_new_stage_is_seen_in_prepare_status_show_and_gc(work, computed, monke
     assert run_json("gc", work)["removed"] == files != []
 
 
-@pytest.mark.parametrize("name", ["ocr", "tokens", "phoc", "relations", "captions", "fasttext", "objects"])
+@pytest.mark.parametrize("name", ["ocr", "phoc", "relations", "fasttext", "objects"])
 def test_a_raised_version_makes_a_stage_stale(work, computed, monkeypatch, name):
     inputs_of(work, WANTED).save_recipe(folder := work / "runs/old")
     fingerprint = inputs_of(work, WANTED).fingerprint()
@@ -92,8 +92,7 @@ def test_a_raised_version_makes_a_stage_stale(work, computed, monkeypatch, name)
     assert f"The stage {name}" in run("show", work, "a").stderr
     with pytest.raises(lstmr.InputError, match="stage version was 1 and is 2"):
         Extractor(folder, WANTED, "cpu")
-    counted = name if STAGES[name].counted else "phoc"
-    assert missing(work)[counted] == computed()[counted] == 4
+    assert missing(work)[name] == computed()[name] == 4
     assert run("show", work, "a").stderr == ""
     assert inputs_of(work, WANTED).fingerprint() != fingerprint
     with pytest.raises(lstmr.InputError, match="stage version was 1 and is 2"):

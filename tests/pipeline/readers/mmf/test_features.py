@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from lstmr.manifests.errors import InputError
 from lstmr.manifests.schema import EngineSpec
-from lstmr.pipeline.features.fusion import fuse
+from lstmr.pipeline.features.fusion import clean
 from lstmr.pipeline.readers.mmf.features import MmfFeatures, feature_name
 from lstmr.pipeline.records import Item, Word
 
@@ -91,7 +91,10 @@ def test_an_lmdb_without_its_package_says_what_to_install(tmp_path, monkeypatch)
 def test_each_token_gets_its_own_row(tmp_path, write):
     write(tmp_path / "f", "train/a", {})
     write(tmp_path / "o", "train/a", {"ocr_tokens": [word.text for word in LISTED], "ocr_boxes": BOXES})
-    features, tokens = opened(tmp_path, ocr="o"), fuse([LISTED], (100, 100))[::-1]
+    features, tokens = (
+        opened(tmp_path, ocr="o"),
+        [each.word for each in clean(LISTED, None, (100, 100))][::-1],
+    )
     assert features.appearance(ITEM, tokens, (100, 100), LISTED).tolist() == ROWS[[2, 1, 0, 0]].tolist()
     assert features.appearance(ITEM, LISTED, (100, 100)).tolist() == ROWS.tolist()
     assert features.appearance(ITEM, [], (100, 100), LISTED).shape == (0, 4)
