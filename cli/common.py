@@ -2,12 +2,14 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FIGURE = re.compile(r"[-–+.±%\d ]{0,13}")
 
 work_argument = click.argument("work", type=click.Path(exists=True, file_okay=False, path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
@@ -61,8 +63,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     from rich.console import Console
     from rich.table import Column, Table
 
-    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
-    for row in rows:
-        table.add_row(*("–" if cell is None else printable(cell) for cell in row))
-    # Cells hold users' text, which must not be read as markup.
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    cells = [["–" if cell is None else printable(cell) for cell in row] for row in rows]
+    columns = (
+        Column(name, overflow="fold", no_wrap=all(_FIGURE.fullmatch(row[at]) for row in cells))
+        for at, name in enumerate(header)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for row in cells:
+        table.add_row(*row)
+    # Cells hold users' text, which must not be read as markup. A pipe has no width to fold it to.
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000).print(
+        table
+    )

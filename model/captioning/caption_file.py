@@ -97,9 +97,10 @@ class CaptionFile:
         content = self.path.read_bytes()
         if self._is_csv and HEADER.startswith(content):
             return self._append(HEADER[len(content) :])
-        self._read_header()
-        for entry in deque((each for each in self._journal.entries() if "row" in each), LAST_ROWS):
-            line = self._line(entry["row"])
+        if not content.startswith(HEADER):  # Reading it would stumble on half a letter.
+            self._read_header()
+        rows = {each["image"]: each["row"] for each in self._journal.entries() if "row" in each}
+        for line in map(self._line, deque(rows.values(), LAST_ROWS)):
             tail = (b"\n" + content[-len(line) :])[-len(line) :]
             start = next(
                 (at + 1 for at in range(len(tail)) if (b"\n" + line).startswith(tail[at:])), len(tail)

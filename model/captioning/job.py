@@ -73,7 +73,8 @@ def caption_all(
 
         advance = stack.enter_context(progress_bar("Captioning", len(wanted), sum_up=len(wanted) > FEW))
         results, failed = captioner.caption([photos[number] for number in wanted]), 0
-        for photo, outcome in in_order(results, wanted, math.inf if outputs.keep_order else MOST_WAITING):
+        ordered = in_order(results, wanted, math.inf if outputs.keep_order else MOST_WAITING)
+        for count, (photo, outcome) in enumerate(ordered, 1):
             is_new = photo.number not in done
             if isinstance(outcome, Caption):
                 if plots:
@@ -86,7 +87,8 @@ def caption_all(
                 failed += 1
             if is_new or not isinstance(outcome, Caption):
                 report(outcome)
-            advance(1)
+            if count % BATCH == 0 or count == len(wanted):  # A batch's first photo says nothing of the pace.
+                advance(count % BATCH or BATCH)
         if file:
             file.restore_lost_rows()
     return Tally(max(len(set(wanted) - done) - failed, 0), len(done), failed + len(replaced))

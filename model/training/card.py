@@ -29,7 +29,7 @@ def write_card(
     lines = [
         f"# {folder.name}",
         f"An image captioner of the family `{description['family']}`, preset `{description['preset']}`, "
-        f"trained with lstmr {description['lstmr']}. With lstmr and the engines below: "
+        f"trained with lstmr {description.get('lstmr', '0.1.0')}. With lstmr and the engines below: "
         "`lstmr caption THIS_FOLDER photo.jpg`",
         "## Data",
         f"{len(training):,} training images with {sum(len(item.captions) for item in training):,} captions, "

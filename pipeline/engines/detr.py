@@ -38,7 +38,7 @@ class Detr(ObjectEngine):
         bfloat16: bool = False  # For all else.
 
     def missing(self) -> str | None:
-        modules = ["huggingface_hub", "onnxscript", "openvino", "timm", "torch", "transformers"]
+        modules = ["huggingface_hub", "nncf", "onnxscript", "openvino", "timm", "torch", "transformers"]
         return lacking(modules, f"pip install {' '.join(modules)}")
 
     def recipe(self) -> dict[str, Any]:
@@ -123,7 +123,7 @@ class Detr(ObjectEngine):
 
     @cached_property
     def _converted(self) -> Path:
-        key = hash_value([VERSION, self._hashes, self.options.int8, version("openvino")])
+        key = hash_value([VERSION, self._hashes, self.options.int8, version("openvino"), version("nncf")])
         return cache_folder() / f"detr-{key}.xml"
 
 

@@ -74,9 +74,7 @@ def convert(folder: Path, scratch: Path, int8: bool) -> Any:
     with _quietly():
         _export(Network(folder), exported := scratch / "detr.onnx")
         model = openvino.convert_model(exported, input=[1, -1, -1, 3])
-        if int8:
-            quantise(model)
-    return model
+        return quantise(model) if int8 else model
 
 
 @contextmanager

@@ -4,56 +4,35 @@ The range of each layer's input is measured on generated pictures. They serve as
 need no download, and keep one image's features independent of the rest of a data set.
 """
 
-from typing import Any
+import io
+from contextlib import redirect_stdout
 
+import nncf
 import numpy as np
 import openvino
-from openvino import opset13 as ops
 from PIL import Image, ImageDraw, ImageFilter
 
-from lstmr.pipeline.engines.support import compile_for_cpu
-
-# Seven bits: without VNNI, a processor adds two products in 16 bits, and eight would overflow there.
-LARGEST_WEIGHT = 63
 BLURS_AND_CONTRASTS = ((0, 0.6), (0.7, 0.8), (1.5, 1.0), (0.5, 0.4))
 
 
-def quantise(model: openvino.Model) -> None:
-    """Change a model that takes bytes (1, height, width, 3), in place."""
+def quantise(model: openvino.Model) -> openvino.Model:
+    """For a model that takes bytes (1, height, width, 3)."""
     # The first layer reads signed values, and the last one the map from which features are pooled.
-    layers = [node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution"][1:-1]
-    probe = openvino.Model([ops.result(layer.input_value(0)) for layer in layers], model.get_parameters())
-    run = compile_for_cpu(probe, threads=1)
-    samples = [run(_picture(seed, *look)[None]).to_tuple() for seed, look in enumerate(BLURS_AND_CONTRASTS)]
-    for layer, seen in zip(layers, zip(*samples, strict=True), strict=True):
-        inputs = np.concatenate(seen)
-        if inputs.min() >= 0:
-            _round_input(layer, inputs.max())
-            _round_weights(layer, inputs.mean(axis=(0, 2, 3)))
-
-
-def _round_input(layer: Any, largest: np.float32) -> None:
-    source = layer.input_value(0)
-    if source.get_node().get_type_name() == "FakeQuantize":  # A shortcut's layer shares it.
-        return
-    readers, zero = source.get_target_inputs(), np.float32(0)
-    rounded = ops.fake_quantize(source, zero, largest, zero, largest, levels=256)
-    for reader in readers:
-        reader.replace_source_output(rounded.output(0))
-
-
-def _round_weights(layer: Any, mean_input: np.ndarray) -> None:
-    weights = layer.input_value(1).get_node().get_data()  # (out, in, height, width)
-    step = np.abs(weights).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-12) / LARGEST_WEIGHT
-    whole = np.round(weights / step)
-    # Rounding shifts each channel's mean. The bias, which the batch norm has become, takes that back.
-    shift = (weights - whole * step).sum(axis=(2, 3)) @ mean_input
-    (reader,) = layer.output(0).get_target_inputs()
-    bias = reader.get_node().input(1)
-    corrected = bias.get_source_output().get_node().get_data() + shift[:, None, None]
-    bias.replace_source_output(ops.constant(corrected).output(0))
-    restored = ops.multiply(ops.convert(ops.constant(whole.astype(np.int8)), "f32"), ops.constant(step))
-    layer.input(1).replace_source_output(restored.output(0))
+    first, *_, last = (node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution")
+    in_floats = nncf.IgnoredScope(
+        names=[first.get_friendly_name(), last.get_friendly_name()], types=["MatMul"]
+    )
+    pictures = [_picture(seed, *look)[None] for seed, look in enumerate(BLURS_AND_CONTRASTS)]
+    # Seven bits: without VNNI, a processor adds two products in 16 bits, and eight would overflow there.
+    seven_bits = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    with redirect_stdout(io.StringIO()):  # Its progress bars would land in a command's JSON.
+        return nncf.quantize(
+            model,
+            nncf.Dataset(pictures),
+            subset_size=len(pictures),
+            ignored_scope=in_floats,
+            advanced_parameters=seven_bits,
+        )
 
 
 def _picture(seed: int, blur: float, contrast: float, side: int = 768) -> np.ndarray:

@@ -11,23 +11,9 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _KEYWORDS = SPLIT_NAMES | {"eval": "test", "evaluation": "test"}  # As in Hugging Face's imagefolder.
-_FILLERS = {
-    *(
-        "",
-        "of",
-        "set",
-        "split",
-        "data",
-        "image",
-        "images",
-        "img",
-        "imgs",
-        "photos",
-        "captions",
-        "annotations",
-    ),
-    *("tar", "tgz", "gz", "xz", "bz", "zip", "parquet", "pq", "csv", "tsv", "json", "jsonl", "xlsx", "txt"),
-}
+_FILLER_WORDS = """of set split data image images img imgs photos captions annotations
+tar tgz gz xz bz zip parquet pq csv tsv json jsonl xlsx txt"""
+_FILLERS = {"", *_FILLER_WORDS.split()}
 
 
 @lru_cache(maxsize=4096)

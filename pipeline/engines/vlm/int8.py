@@ -13,8 +13,7 @@ import openvino
 from openvino import opset13 as ops
 from openvino.utils import replace_node
 
-from lstmr.pipeline.engines.int8 import LARGEST_WEIGHT
-
+LARGEST_WEIGHT = 63  # Seven bits, since eight overflow on a processor without VNNI.
 GELU_MINIMUM = -0.17
 GELU_ZERO = 16  # Of the 256 levels, these few are below zero.
 

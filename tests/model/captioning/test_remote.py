@@ -27,7 +27,7 @@ def bucket(call, monkeypatch):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     store = s3fs.S3FileSystem(skip_instance_cache=True)
-    store.mkdir("signs", acl="public-read")
+    store.call_s3("create_bucket", Bucket="signs", ACL="public-read")
     rows = "".join(f"{path.name},A sign\n" for path in sorted(Path("few").iterdir()))
     files = {f"photos/{path.name}": path.read_bytes() for path in Path("few").iterdir()}
     for name, content in (
