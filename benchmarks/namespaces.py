@@ -171,7 +171,18 @@ def prepare(scratch: Path, pictures: int) -> dict[str, Any]:
 
 def train(work: Path) -> dict[str, Any]:
     """Training needs every rank. So the link comes back, and after the kill both ranks are started again."""
-    command = ["-m", "--", "lstmr", "train", work, "--device", "cpu", "--set", f"epochs={EPOCHS}", "--run"]
+    command = [
+        "-m",
+        "--",
+        "lstmr",
+        "train",
+        work,
+        "--device=cpu",
+        "--preset=plus-small",
+        "--set",
+        f"epochs={EPOCHS}",
+        "--run",
+    ]
     torchrun = ["torch.distributed.run", "--master-port", 29518, "--master-addr"]
     locally(*torchrun, "127.0.0.1", "--nproc-per-node", 2, *command, "local")
     log = work / "runs/apart/log.jsonl"

@@ -1,4 +1,4 @@
-"""The figures of docs/pretrained.md, for one model on one split of a prepared WORK.
+"""The figures of docs/results.md, for one model on one split of a prepared WORK.
 
     python -m benchmarks.quality RUN WORK [--brands FILE]... [--truth DIR] [--books FILE] [--alone]
 
@@ -120,6 +120,7 @@ def book_figures(captions: Captions, variant: Variant, file: Path) -> dict[str, 
 @click.argument("source", metavar="RUN")
 @click.argument("work", type=click.Path(exists=True, path_type=Path))
 @click.option("--split", default="val", show_default=True)
+@click.option("--variant", "name", help="[default: the run's own]")
 @click.option("--every", type=click.IntRange(min=1), default=1, help="Use only every Nth image.")
 @click.option("--limit", type=click.IntRange(min=1), help="Use only the first N of those.")
 @click.option("--brands", multiple=True, type=Path, help="Rows of `image` and `brand`, for each split.")
@@ -133,6 +134,7 @@ def main(
     source: str,
     work: Path,
     split: str,
+    name: str | None,
     every: int,
     limit: int | None,
     brands: tuple[Path, ...],
@@ -144,7 +146,7 @@ def main(
     as_json: bool,
 ) -> None:
     run = Run.load(source, overrides=[*ALONE * alone, *overrides])
-    variant = Variant(work, run.variant)
+    variant = Variant(work, name or run.variant)
     items = items_of(run, variant, split)[::every][:limit]
     captions = list(zip(items, predict(run, variant, items).values(), strict=True))
     report = {"images": len(items), "words_per_caption": fmean(len(each.words) for _, each in captions)}

@@ -26,9 +26,10 @@ _ABBREVIATIONS = "Dr Mr Mrs Ms Mt St Jr Sr No Nos Co Inc Ltd Vol Ave Rd Prof vs"
 SENTENCE_END = re.compile(
     r"(?<!\b[A-Z])" + "".join(rf"(?<!\b{each})" for each in _ABBREVIATIONS.split()) + r'[.!?]"?$'
 )
+MARKUP = re.compile(r"[*_#`\\{}\[\]<>|~^=]")
 _WORD = re.compile(r"(?:[A-Z]\.)+(?![a-z])|[$€£#]?\w+(?:[-'’.,:/&]\w+)*%?")
 _LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled
-labelled read reading written brand author year date"""
+labelled read reading written brand author year date advertises advertising indicates displays"""
 _LEADS_IN = frozenset(_LEADING_IN.split())
 _ARTICLES = frozenset(("a", "an", "the"))
 _LINKS = frozenset(
@@ -153,7 +154,7 @@ class Grounding:
         goes_on &= not key(claim).endswith(self.keys[found[-1]])
         run = self._widened(found, self._usable(claim), key(draft[:start] + draft[end:]), goes_on)
         is_same = "".join(self.keys[at] for at in run) == key(claim)
-        text = claim if is_same else self._read(run, claim)
+        text = claim if is_same and not MARKUP.search(claim) else self._read(run, claim)
         opening, closing = draft[start : inside[0]], draft[inside[1] : end] or '"'
         opening, closing = ('"', '"') if opening == "'" else (opening, closing)
         closing = "…" * (goes_on and run[-1] == found[-1]) + closing

@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import LogitsProcessor
 
 from lstmr.model.pretrained.chat import Chat, Pieces
-from lstmr.model.pretrained.grounding import ANNOUNCES, SENTENCE_END, key
+from lstmr.model.pretrained.grounding import ANNOUNCES, MARKUP, SENTENCE_END, key
 from lstmr.model.pretrained.settings import Settings
 from lstmr.model.sentence import SENTENCE_MARKS
 from lstmr.pipeline.features.transcript import Transcript
@@ -22,7 +22,6 @@ PROMINENT = 0.5  # Times the height of the main block's letters.
 LOOP = re.compile(r"(.{4,})\1\1\1$")
 # Another word would be a false title or author, so here the model goes its own way and `grounding` judges it.
 ATTRIBUTION = re.compile(r'\bby( [A-Z&]\S*)*$|\b(titled?|called|named|cover of|cover for) "$')
-MARKUP = re.compile(r"[*_#`\\{}\[\]<>|~^=]")
 
 
 class Guide:

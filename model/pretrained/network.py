@@ -1,6 +1,7 @@
 """The model's language half. Its vision half has already run, as a stage."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.engines.vlm.files import ModelFiles
 from lstmr.pipeline.engines.vlm.network import load_model, release
-from lstmr.pipeline.files import publish
+from lstmr.pipeline.files import replacing
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 IGNORED = -100
@@ -52,10 +53,11 @@ class Network(nn.Module):
         config.revision = revision or None
 
     def save_adapter(self, folder: Path) -> None:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        with tempfile.TemporaryDirectory() as scratch:
             self.model.save_pretrained(scratch, save_embedding_layers=False)
             for name in ADAPTER_FILES:
-                publish(Path(scratch, name), folder / name)
+                with replacing(folder / name) as temporary:  # A copy, as PEFT's own is for its owner alone.
+                    shutil.copyfile(Path(scratch, name), temporary)
 
     @contextmanager
     def _seeing(self, visual: Tensor) -> Iterator[None]:

@@ -15,6 +15,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 INSTEAD = "pretrained:DIR, or --set model=DIR"
 CONFIG = "config.json"
 PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
+_NEEDED = re.compile(r"model[^/]*\.safetensors|[^/]+\.(json|jinja|txt|model)")
 FREE_TILE_SIDE = 448  # For a model that takes any size. Patches of 14 and of 16 pixels fit, also in pairs.
 
 
@@ -48,11 +49,8 @@ class ModelFiles:
                 f"Name a model that AutoModelForImageTextToText loads, such as {DEFAULT_MODEL}."
             )
         self._revision = folder.name  # The branch may move between two downloads.
-        listing = cache_folder() / f"files-{self._revision}.json"
         if not self._local:
-            if not listing.exists():
-                write_json(listing, {"files": self._published(folder)})
-            self._folder_with(*_read_json(listing)["files"])
+            self._folder_with(*self._published(folder))
         if not any(folder.glob("model*.safetensors")):
             raise InputError(
                 f"{folder} has no model.safetensors. Other formats can run code, and are not loaded."
@@ -63,19 +61,19 @@ class ModelFiles:
         """The repository's files that are needed. Without a network, those that are here have to do."""
         from huggingface_hub import list_repo_files
 
-        try:
-            names = list_repo_files(self._repository, revision=self._revision)
-        except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
-            if not any(folder.glob("model*.safetensors")):
+        listing = cache_folder() / f"files-{self._revision}.json"
+        if not listing.exists():
+            try:
+                write_json(listing, {"files": list_repo_files(self._repository, revision=self._revision)})
+            except (
+                Exception
+            ) as error:  # The hub's client raises its own, its HTTP library's and the system's.
+                if any(folder.glob("model*.safetensors")):
+                    return [CONFIG]
                 raise InputError(
                     f"Hugging Face did not list the files of {self._repository}: {error}"
                 ) from None
-            names = [path.name for path in folder.iterdir()]
-        return [
-            name
-            for name in names
-            if re.fullmatch(r"model[^/]*\.safetensors|[^/]+\.(json|jinja|txt|model)", name)
-        ]
+        return list(filter(_NEEDED.fullmatch, _read_json(listing)["files"]))
 
     @property
     def tile_side(self) -> int:

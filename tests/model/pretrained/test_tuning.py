@@ -56,6 +56,7 @@ def weights(work, name):
 def test_the_run_holds_the_adapter_and_names_its_base_model(work, tiny_model):
     assert all("lora_" in name and tensor.any() for name, tensor in weights(work, "whole").items())
     assert json.loads((work / "runs/whole/base_model.json").read_text())["model"] == str(tiny_model)
+    assert len({path.stat().st_mode for path in (work / "runs/whole").iterdir()}) == 1
     base = transformers.AutoModelForImageTextToText.from_pretrained(tiny_model)
     opened = peft.PeftModel.from_pretrained(base, work / "runs/whole").state_dict()
     assert all(

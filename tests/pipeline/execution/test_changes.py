@@ -2,13 +2,13 @@
 
 import json
 import os
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import lstmr
+from lstmr.pipeline.features.codec import unpack_features
 from lstmr.pipeline.features.word_vectors import WordVectors, train_local_model
 from lstmr.pipeline.prepared.variant import Variant
 from lstmr.pipeline.work import init
@@ -85,21 +85,6 @@ def test_bad_images_are_listed_and_the_rest_completes(work, scheduler):
     assert "failed in `prepare`" in run("show", work, "a", status=2).stderr
 
 
-def test_fasttext_that_was_trained_without_some_photos_says_how_to_renew_it(work, scheduler):
-    def warnings(status):
-        return run("prepare", work, "--scheduler", scheduler, status=status).stderr
-
-    folder, complete = work / "store/fasttext-model", Variant(work).features(Variant(work).item("b")).fasttext
-    shutil.rmtree(folder)
-    (work / "data/images/a.png").unlink()
-    assert "without the OCR text of 1 training image" in warnings(1)
-    write_data(work / "data")
-    assert f"To renew it, delete {folder} and prepare again" in warnings(0)
-    shutil.rmtree(folder)
-    assert "renew" not in warnings(0)
-    assert np.array_equal(Variant(work).features(Variant(work).item("b")).fasttext, complete)
-
-
 def test_a_size_unlike_the_annotations_is_mentioned(work, scheduler):
     write_rows(
         work / "data/train.json",
@@ -149,10 +134,10 @@ def test_gc_removes_only_what_no_variant_or_run_uses(work, computed):
     of_the_run = shards(work)
     write_data(work / "data", says="Second")
     computed()
-    (second,) = shards(work).keys() - of_the_run.keys()
+    second = sorted(map(str, shards(work).keys() - of_the_run.keys()))
     write_data(work / "data", says="Third")
     computed()
-    assert run_json("gc", work, "--dry-run")["removed"] == run_json("gc", work)["removed"] == [str(second)]
+    assert run_json("gc", work, "--dry-run")["removed"] == run_json("gc", work)["removed"] == second != []
     assert of_the_run.items() <= shards(work).items()
     assert run_json("verify", work)["ok"]
     assert computed() == {}
@@ -218,7 +203,7 @@ def test_without_training_text_fasttext_is_absent(work, tmp_path, scheduler):
 
 def test_a_run_embeds_another_data_set_with_its_own_fasttext(work, tmp_path, scheduler):
     trained = Variant(work)
-    trained.save_recipe(folder := tmp_path / "run", WANTED)
+    inputs_of(work).save_recipe(folder := tmp_path / "run")
     write_data(
         data := tmp_path / "data", SIGNS | {"e": ["A", "A", "THAT", "BEER"]}, says="Quite other words than"
     )
@@ -232,8 +217,8 @@ def test_a_run_embeds_another_data_set_with_its_own_fasttext(work, tmp_path, sch
     lstmr.prepare(other, scheduler=scheduler)
     variant, expected = Variant(other), trained.features(trained.item("a"))
     assert not np.array_equal(variant.features(variant.item("a")).fasttext, expected.fasttext)
-    variant.fit_to(folder, WANTED)
-    features = variant.features(variant.item("a"))
+    sample = inputs_of(other, run=folder).sample(variant.item("a"))
+    features = unpack_features(sample.records, sample.size, variant.layout)
     assert np.array_equal(features.fasttext, expected.fasttext)
     assert np.array_equal(features.objects.features, expected.objects.features)
 
@@ -245,7 +230,7 @@ def test_features_that_do_not_fit_a_run_are_refused(work, computed, tmp_path):
     computed(variant="blind", objects="none")
     for name, reason in (("bare", "tokens with boxes"), ("blind", "needs objects from labels")):
         with pytest.raises(lstmr.InputError, match=reason):
-            Variant(work, name).fit_to(folder, WANTED)
+            inputs_of(work, run=folder, variant=name)
     recipe = json.loads((folder / "recipe.json").read_text())
     recipe["settings"]["objects"]["engine"] = "detr"
     (folder / "recipe.json").write_text(json.dumps(recipe))

@@ -66,8 +66,7 @@ def site(tmp_path_factory):
 @pytest.fixture
 def work(site, tmp_path):
     (site / "started").unlink(missing_ok=True)
-    (tmp_path / "work").mkdir()
-    shutil.copy(site / "reference" / "manifest.yaml", tmp_path / "work")
+    init(tmp_path / "work", images={"train": [site / "images"]}, ocr=["paced"], objects="none")
     return tmp_path / "work"
 
 
