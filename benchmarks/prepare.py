@@ -99,7 +99,8 @@ def quality(baseline: dict[str, Any], variant: Variant, truth_folder: Path) -> d
     found = sum(kept(baseline[n]["labels"], baseline[n]["boxes"], variant.regions(items[n])) for n in items)
     return {
         "baseline_recall": accuracy(theirs, truth)["recall"],
-        "recall": accuracy(ours, truth)["recall"],
+        "baseline_precision": accuracy(theirs, truth)["precision"],
+        **accuracy(ours, truth),
         "baseline_detections": detections,
         "detections_kept": found / detections if detections else None,
     }

@@ -20,7 +20,7 @@ def test_pins_are_plain_names_and_versions():
 
 
 def test_every_declared_dependency_is_pinned_within_its_range():
-    setup = ConfigParser()
+    setup = ConfigParser(inline_comment_prefixes="#")
     setup.read(ROOT / "setup.cfg")
     lists = [setup["options"]["install_requires"], *setup["options.extras_require"].values()]
     pins = dict(line.split("==") for line in pin_lines())

@@ -33,7 +33,7 @@ def commands(page, language):
 @pytest.fixture(scope="module")
 def short_presets(tmp_path_factory, tiny_model):  # noqa: F811
     """The commands run as they are printed, but train for two steps and with a tiny pretrained model."""
-    folder = shutil.copytree(settings.PRESETS, tmp_path_factory.mktemp("short") / "presets")
+    folder = shutil.copytree(settings.PRESETS.parent, tmp_path_factory.mktemp("short") / "all") / "presets"
     for name in settings.preset_names():
         own = {"model": str(tiny_model), "max_words": 5} if name == "pretrained" else {}
         short = settings.read_preset(name) | {"epochs": 1, "min_epoch_steps": 2} | own

@@ -177,7 +177,7 @@ def remote_pool(address: str, work: Path | None = None, image: str | None = None
     """Its workers must be able to write in `work`, and to read `image`, where these are given."""
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:  # The last is for tls:// without keys.
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
         pool = _RemotePool(client, work, image)

@@ -130,7 +130,7 @@ def test_a_variant_reuses_what_it_can_and_leaves_the_rest(work, computed, tmp_pa
 
 def test_gc_removes_only_what_no_variant_or_run_uses(work, computed):
     assert run_json("gc", work)["removed"] == []
-    inputs_of(work, WANTED).save_recipe(work / "runs" / "kept")
+    inputs_of(work, WANTED | {"caption_spans": {}}).save_recipe(work / "runs" / "kept")
     of_the_run = shards(work)
     write_data(work / "data", says="Second")
     computed()

@@ -61,8 +61,8 @@ def test_gpus_do_not_take_cores_from_the_cpu_stages(monkeypatch):
     assert default_workers("cuda") == 999
 
 
-def test_a_remote_pool_needs_no_work_folder_and_passes_errors_on(pool):
-    with remote_pool(pool.client.scheduler.address) as remote:
+def test_a_remote_pool_needs_no_work_folder_and_passes_errors_on(scheduler):
+    with remote_pool(scheduler) as remote:
         assert (remote.size(), remote.size(gpu=True)) == (2, 1)
         with pytest.raises(TypeError):
             list(Runner(remote).map(sum, ["a"], title="sums", largest=1))
