@@ -7,7 +7,7 @@ from typing import Any
 from lstmr.manifests.errors import InputError
 from lstmr.model.journal import Journal
 from lstmr.model.report.cards import MOST_WORDS, Card, Pane, Prediction, caption_phrases
-from lstmr.model.sentence import DANGLING, Emitted, Sentence
+from lstmr.model.sentence import DANGLING, Emitted, Sentence, without_chance_matches
 from lstmr.pipeline.features.captions import caption_spans
 from lstmr.pipeline.features.fusion import Reading
 from lstmr.pipeline.features.transcript import Transcript
@@ -81,7 +81,9 @@ def _traced(caption: str, text: Transcript, sources: list[dict[str, Any]] | None
         quads = (each["quad"] and tuple(map(tuple, each["quad"])) for each in sources)
         words = [Emitted(each["text"], places.get(quad)) for each, quad in zip(sources, quads, strict=True)]
         return Sentence(words, [word.text for word in words], caption, 0)
-    words = [
-        Emitted(word, None if word in DANGLING else next(iter(found), None)) for *_, (word, _, found) in spans
-    ]
+    words = []
+    for *_, (word, _, found) in spans:
+        following = (at for at in found if words and words[-1].token == at - 1)
+        words.append(Emitted(word, next(following, next(iter(found), None))))
+    words = without_chance_matches(words, DANGLING.__contains__)
     return Sentence(words, [caption[start:end] for start, end, _ in spans], caption, 0)

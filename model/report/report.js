@@ -55,7 +55,8 @@ function render() {
   const [plus, minus] = (sort.value || filter.selectedOptions[0].dataset.sort || "- -").split(" ");
   const key = ({ scores }) => (plus in scores && minus in scores ? scores[plus] - scores[minus] : -1e9);
   for (const card of cards) card.element.hidden = !filters.every(({ test }) => test(card));
-  gallery.append(...[...cards].sort((a, b) => key(b) - key(a)).map((card) => card.element));
+  const order = [...cards].sort((a, b) => key(b) - key(a)).map((card) => card.element);
+  if (order.some((element, at) => element !== gallery.children[at])) gallery.append(...order); // It is slow.
 
   shownCards().slice(0, FILLED_AT_ONCE).forEach(fill);
   const count = shownCards().length;

@@ -1,5 +1,6 @@
 """The rows that `caption -o` writes: text as cells that stay text in a spreadsheet, and the way back."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lstmr.manifests.errors import InputError
 from lstmr.pipeline.readers.caption_files.formats import ROW_LAYOUTS, Rows, read_rows
-from lstmr.pipeline.readers.columns import Fields, captions_in
+from lstmr.pipeline.readers.columns import Fields, captions_in, column_key
 
 COLUMNS = ["image", "caption", "confidence", "transcript"]
 GUARD = "'"
@@ -30,12 +31,13 @@ def from_cell(cell: str) -> str:
     return cell.removeprefix(GUARD) if _needs_guard(cell) else cell
 
 
-@ROW_LAYOUTS.register("lstmr caption", lambda row: row.keys() >= {"image", "caption", "confidence"})
+@ROW_LAYOUTS.register("lstmr caption", lambda row: set(map(column_key, row)) >= set(COLUMNS[:3]))
 def draft_rows(rows: Rows, _fields: Fields) -> Rows:
     return ((place, _as_written(row)) for place, row in rows)
 
 
 def _as_written(row: dict[str, Any]) -> dict[str, Any]:
+    row = {column_key(name) if column_key(name) in COLUMNS else name: cell for name, cell in row.items()}
     image, caption = row.get("image"), row.get("caption")
     if not (isinstance(image, str) and isinstance(caption, str)):
         return row
@@ -57,9 +59,15 @@ def read_drafts(path: str) -> Iterator[Draft]:
     """The rows of a file of `caption -o`, however it has been edited since."""
     fields = Fields()
     for place, row in read_rows(path, fields):
-        columns, confidence = fields.columns(tuple(row)), None
+        columns = fields.columns(tuple(row))
         if not (columns.file and columns.captions and isinstance(row[columns.file], str)):
             raise InputError(f'{place}: a row of `lstmr caption` has an "image" and a "caption".')
-        with suppress(ValueError):
-            confidence = float(str(row.get("confidence")).replace(",", "."))
-        yield Draft(row[columns.file].strip(), "".join(captions_in(row, fields, place)[:1]), confidence, row)
+        caption = "".join(captions_in(row, fields, place)[:1])
+        yield Draft(row[columns.file].strip(), caption, _confidence(row.get("confidence")), row)
+
+
+def _confidence(cell: object) -> float | None:
+    with suppress(ValueError):
+        if math.isfinite(number := float(str(cell).replace(",", "."))):
+            return number
+    return None

@@ -17,7 +17,7 @@ from lstmr.model.captioning.photo_files import Sidecars
 from lstmr.model.captioning.photos import list_photos
 from lstmr.model.captioning.results import Caption
 from lstmr.pipeline.features.transcript import Transcript
-from lstmr.pipeline.readers.caption_files.drafts import as_cell, from_cell
+from lstmr.pipeline.readers.caption_files.drafts import as_cell, from_cell, read_drafts
 from lstmr.pipeline.readers.dataset import read_dataset
 from lstmr.pipeline.work import read_manifest
 from tests.pipeline.readers.sources.packing import pack
@@ -182,6 +182,15 @@ def test_init_reads_every_text_back_and_finds_its_photo(file, tmp_path, monkeypa
 def test_no_cell_is_a_formula_and_each_gives_its_text_back(text):
     assert not as_cell(text).lstrip(" ").startswith(("=", "+", "-", "@", "\t"))
     assert from_cell(as_cell(text)) == text
+
+
+def test_drafts_are_read_under_a_retyped_header_and_without_a_confidence(tmp_path):
+    path = tmp_path / "drafts.csv"
+    path.write_text("Image,Caption,Confidence\na.png,'=1,0.5\nb.png,A sign.,NaN\n")
+    assert [draft[:3] for draft in read_drafts(str(path))] == [
+        ("a.png", "=1", 0.5),
+        ("b.png", "A sign.", None),
+    ]
 
 
 def test_sidecars_are_written_where_there_is_none(call):

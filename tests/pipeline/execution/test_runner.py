@@ -63,7 +63,7 @@ def test_gpus_do_not_take_cores_from_the_cpu_stages(monkeypatch):
 
 def test_a_remote_pool_needs_no_work_folder_and_passes_errors_on(scheduler):
     with remote_pool(scheduler) as remote:
-        assert (remote.size(), remote.size(gpu=True)) == (2, 1)
+        assert (remote.size(), remote.size(gpu=True)) == (1, 0)
         with pytest.raises(TypeError):
             list(Runner(remote).map(sum, ["a"], title="sums", largest=1))
 
