@@ -29,13 +29,15 @@ SENTENCE_END = re.compile(
 MARKUP = re.compile(r"[*_#`\\{}\[\]<>|~^=]")
 _WORD = re.compile(r"(?:[A-Z]\.)+(?![a-z])|[$€£#]?\w+(?:[-'’.,:/&]\w+)*%?")
 _LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled
-labelled read reading written brand author year date advertises advertising indicates displays"""
+labelled read reading written brand author year date advertises advertising indicates displays spells out"""
 _LEADS_IN = frozenset(_LEADING_IN.split())
 _ARTICLES = frozenset(("a", "an", "the"))
 _LINKS = frozenset(
     ("by", "from", "of", "for", "in", "at", "on", "and", "titled", "entitled", "called", "named")
 )
+_PLACES = frozenset(("above", "below", "beside", "beneath", "inside", "outside", "across", "along", "around"))
 _VERB = re.compile(r"sits?|stands?|lies?|lays?|rests?|shows?|features?|hangs?|being|held|\w{3,}(ing|ed)")
+_GOES_WITH_IT = re.compile(r" brand(?= )|(?<=%) off\b")
 _STUTTER = re.compile(r"""(?<!\S)([^\W\d][^"]*?)(?:,? \1)+(?![\w'-])""", re.I)
 
 
@@ -73,7 +75,7 @@ class Grounding:
                 parts += found
                 continue
             self.dropped += 1
-            done += len(" brand") * draft.startswith(" brand ", end)
+            done += len(tail[0]) if (tail := _GOES_WITH_IT.match(draft, end)) else 0
             kept, skipped = _close_gap(parts, draft[done:], is_quotation=bool(inside))
             if skipped is None:
                 return kept
@@ -207,12 +209,13 @@ def _close_gap(before: Sequence[Part], after: str, is_quotation: bool) -> tuple[
     words, following = last.text.split(), _WORD.match(after.lstrip())
     previous, upcoming = (words or [""])[-1].lower().rstrip(":,"), following[0].lower() if following else ""
     space = " " * last.text.startswith(" ")
-    is_before_noun = upcoming and upcoming not in DANGLING and not _VERB.fullmatch(upcoming)
+    is_before_noun = upcoming and upcoming not in DANGLING | _PLACES and not _VERB.fullmatch(upcoming)
     if is_before_noun and not ANNOUNCES.search(last.text.rstrip()) and previous not in _LEADS_IN:
         if previous in ("a", "an"):  # "An Arla carton"
             words[-1] = words[-1][0] + "n" * (upcoming[0] in "aeiou")
         return [*earlier, Part(space + " ".join(words))], 0
-    if previous in _LINKS and (earlier or len(words) > 2):
+    needs_object = len(words) > 1 and words[-2].endswith(("advertises", "advertising"))
+    if previous in _LINKS and (earlier or len(words) > 2) and not needs_object:
         return [*earlier, Part((space + " ".join(words[:-1])).rstrip(" ,"))], 0
     if previous not in DANGLING | _LEADS_IN and not is_quotation and (earlier or len(words) > 2):
         return [*earlier, Part(last.text.rstrip())], 0

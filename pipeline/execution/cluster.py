@@ -17,12 +17,13 @@ from typing import Any, Protocol
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Security, Status
+from distributed import Client, LocalCluster, Nanny, Status
 from distributed.system import MEMORY_LIMIT
 
 from lstmr.manifests.errors import InputError, LstmrError
 from lstmr.pipeline.engines.devices import gpu_problem, usable_gpus
 from lstmr.pipeline.engines.precision import Hardware, has_bfloat16
+from lstmr.pipeline.execution.security import LocalSecurity
 from lstmr.pipeline.files import TEMPORARY
 from lstmr.version import build
 
@@ -88,8 +89,7 @@ def local_pool(workers: int, device: str = "cpu") -> Iterator[Pool]:
         f"distributed.nanny.pre-spawn-environ.{library}_NUM_THREADS": threads
         for library in ("OMP", "MKL", "OPENBLAS")
     }
-    # Without keys, any user of the machine could send it code to run.
-    secured = {"security": Security.temporary(), "protocol": "tls://"}
+    secured = {"security": LocalSecurity.temporary(), "protocol": "tls://"}
     with (
         _sheltered_process(),
         dask.config.set(LOCAL_CONFIG | limits),
