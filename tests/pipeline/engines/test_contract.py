@@ -51,7 +51,8 @@ def test_an_unknown_option_is_refused(name, build, tmp_path):
 
 
 def assert_reads(engine, picture, truth, overlap=0.4):
-    words = [word for line in engine.read(picture) for word in line]
+    lines = sorted(engine.read(picture), key=lambda line: np.mean(line[0].quad, axis=0)[1])
+    words = [word for line in lines for word in line]
     assert [word.text for word in words] == [text for text, _ in truth]
     assert all(0.5 <= word.confidence <= 1 for word in words)
     found, expected = np.array([word.quad for word in words]), np.array([quad for _, quad in truth])
