@@ -71,7 +71,11 @@ def save_tiny(architecture, files, folder, **options):
     config, processor = architecture(files.folder)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder, **options)
+        model = transformers.AutoModelForImageTextToText.from_config(config)
+    # Tuning leaves this layer alone. With rows of equal length, any piece can become the likeliest.
+    head = model.get_output_embeddings().weight
+    head.data = 2 * torch.nn.functional.normalize(head.data, dim=1)
+    model.save_pretrained(folder, **options)
     processor.save_pretrained(folder)
     return folder
 
