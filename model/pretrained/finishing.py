@@ -102,6 +102,8 @@ def _as_sentence(parts: list[Part]) -> list[Part]:
     for at, (part, after) in enumerate(pairwise(parts)):
         if re.search(r"\b[Aa] $", part.text) and after.text[0].lower() in "aeio":
             parts[at] = part._replace(text=part.text[:-1] + "n ")
+        elif re.search(r"\b[Aa]n $", part.text) and re.match(r"[B-DFGJ-NP-TV-Z][a-z]", after.text):
+            parts[at] = part._replace(text=part.text[:-2] + " ")
     ending = "".join(part.text for part in parts)
     return parts if ending.rstrip('"').endswith((".", "!", "?")) else [*trimmed(parts), Part(".")]
 

@@ -29,7 +29,8 @@ SENTENCE_END = re.compile(
 MARKUP = re.compile(r"[*_#`\\{}\[\]<>|~^=]")
 _WORD = re.compile(r"(?:[A-Z]\.)+(?![a-z])|[$€£#]?\w+(?:[-'’.,:/&]\w+)*%?")
 _LEADING_IN = """word words title text name number numbers letter letters logo phrase entitled labeled
-labelled read reading written brand author year date advertises advertising indicates displays spells out"""
+labelled read reading written writing brand author year date advertises advertising indicates displays spells
+out"""
 _LEADS_IN = frozenset(_LEADING_IN.split())
 _ARTICLES = frozenset(("a", "an", "the"))
 _LINKS = frozenset(
@@ -214,7 +215,8 @@ def _close_gap(before: Sequence[Part], after: str, is_quotation: bool) -> tuple[
         if previous in ("a", "an"):  # "An Arla carton"
             words[-1] = words[-1][0] + "n" * (upcoming[0] in "aeiou")
         return [*earlier, Part(space + " ".join(words))], 0
-    needs_object = len(words) > 1 and words[-2].endswith(("advertises", "advertising"))
+    leading = _LEADS_IN if not upcoming else ("advertises", "advertising")  # As in "by the name of".
+    needs_object = len(words) > 1 and words[-2] in leading
     if previous in _LINKS and (earlier or len(words) > 2) and not needs_object:
         return [*earlier, Part((space + " ".join(words[:-1])).rstrip(" ,"))], 0
     if previous not in DANGLING | _LEADS_IN and not is_quotation and (earlier or len(words) > 2):
