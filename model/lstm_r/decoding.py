@@ -47,22 +47,22 @@ class Hypotheses:
         self.classes = torch.full_like(self.grid_index, START)[:, None]  # (rows, steps so far)
         self.spelt = self.classes  # The same, with one class for all that are spelt alike.
 
-        masks = torch.zeros(3, self.words + features.slots.shape[1], dtype=torch.bool)
+        masks = torch.zeros(4, self.words + features.slots.shape[1], dtype=torch.bool)
         masks[0, [UNK, START, self.words]] = True
-        for row, words in enumerate((grammar.dangling, grammar.doubled), 1):
+        for row, words in enumerate((grammar.dangling, grammar.doubled, grammar.own), 1):
             masks[row, [index[word] for word in words if word in index]] = True
-        self.never, self.dangling, self.doubled = masks.to(device)
+        self.never, self.dangling, self.doubled, self.own = masks.to(device)
 
     def finish(self, choose: Callable[[Tensor, int], Tensor]) -> list[Decoded]:
         """Each row's caption, where `choose(scores, step)` picks the next one of every active row."""
         captions = self.grid_index.new_full((len(self.grid_index), self.steps), END)
         logs = torch.full_like(captions, torch.nan, dtype=torch.float32)
         for step in range(self.steps):
-            scores, token_scores = self._next_scores()
+            scores, raw_scores = self._next_scores()
             chosen = choose(scores, step)
             own = scores.gather(1, chosen[:, None])[:, 0]
             logs[self.grid_index, step] = F.logsigmoid(own) if not self.settings.plus else own.log()
-            self._advance(chosen, token_scores)
+            self._advance(chosen, raw_scores)
             captions[self.grid_index, step] = self.classes[:, -1]
             self._drop_ended()
             if not len(self.grid_index):
@@ -71,18 +71,17 @@ class Hypotheses:
         return [Decoded([each for each in row if each != END], mean) for row, mean in rows]
 
     def _next_scores(self) -> tuple[Tensor, Tensor]:
-        """The scores of all classes, and the tokens' own. A softmax gives the probabilities of spellings."""
+        """The scores to choose by, and the network's. A softmax gives the probabilities of spellings."""
         network, memory = self.network, self.memory
         gates = network.input_gates(memory, self.image, self.classes[:, -1])
         self.state = network.step(memory, self.state, gates, self.grid_index, self.width)
         scores = network.scores(memory, network.output(self.state), self.image, self.anchor, self.copied)
-        token_scores = scores[:, self.words + 1 :]
-        forbidden = self._forbidden(token_scores > IMPOSSIBLE / 2)
+        forbidden = self._forbidden(scores[:, self.words + 1 :] > IMPOSSIBLE / 2)
         if not self.settings.plus:
-            return scores.masked_fill(forbidden, -torch.inf), token_scores
+            return scores.masked_fill(forbidden, -torch.inf), scores
         words, tokens = scores.softmax(1).tensor_split([self.words + 1], 1)
         merged = F.pad(words, (0, tokens.shape[1])).scatter_add_(1, self.spellings, tokens)
-        return merged.add_(1e-12).masked_fill_(forbidden, 0), token_scores
+        return merged.add_(1e-12).masked_fill_(forbidden, 0), scores
 
     def _forbidden(self, open_tokens: Tensor) -> Tensor:
         spelt, length = self.spelt, self.spelt.shape[1] - 1
@@ -115,11 +114,13 @@ class Hypotheses:
             forbidden[:, [UNK, self.words]] &= (self.grid_index % self.width >= self.with_unknown)[:, None]
         return forbidden
 
-    def _advance(self, chosen: Tensor, token_scores: Tensor) -> None:
-        spelt = chosen
+    def _advance(self, chosen: Tensor, scores: Tensor) -> None:
+        spelt, token_scores = chosen, scores[:, self.words + 1 :]
         if self.settings.plus:  # A spelling is copied if an open token has it.
             score, token = token_scores.masked_fill(self.spellings != chosen[:, None], IMPOSSIBLE).max(1)
-            chosen = torch.where(score > IMPOSSIBLE / 2, self.words + 1 + token, chosen)
+            # An "a" or "the" is copied only if the network prefers the token to the word.
+            least = torch.where(self.own[chosen], scores.gather(1, chosen[:, None])[:, 0], IMPOSSIBLE / 2)
+            chosen = torch.where(score > least, self.words + 1 + token, chosen)
         token = (chosen - self.words - 1).clamp(min=-1)
         copying = token[:, None] == torch.arange(self.copied.shape[1], device=token.device)
         spelt = torch.where(token < 0, spelt, (self.spellings * copying).sum(1))

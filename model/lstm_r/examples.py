@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lstmr.model.lstm_r import token_features as extra
+from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import COUNT_FEATURES, Lexicon, Mentions, spelling
 from lstmr.model.lstm_r.settings import Settings
 from lstmr.pipeline.features.captions import near_misses
@@ -77,8 +78,9 @@ class Example(NamedTuple):
 class ExampleBuilder:
     """Makes examples, in the same way for training and for captioning."""
 
-    def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon, steps: int) -> None:
-        self.settings, self.lexicon, self.steps = settings, lexicon, steps
+    def __init__(self, settings: Settings, layout: Layout, lexicon: Lexicon, grammar: Grammar) -> None:
+        self.settings, self.lexicon = settings, lexicon
+        self.steps, self.own = grammar.steps(settings.max_words), frozenset(grammar.own)
         plus, geometry = settings.plus, settings.geometry and layout.boxes
         # The width of each group of inputs, in their order.
         self.pair_columns = {
@@ -124,6 +126,7 @@ class ExampleBuilder:
             }
             pairs["order"], copyable = extra.order_relations(words), features.reliable
             captions = with_near_misses(captions, features.texts, index)
+            captions = [_without_lone_matches(caption, self.own) for caption in captions]
         if offsets and len(offsets["tokens"]) and self.pair_columns["offsets"]:
             pairs |= {"offsets": offsets["pairs"], "layout": extra.layout_relations(features)}
             tokens |= {"offsets": offsets["tokens"], "layout": extra.layout_features(features)}
@@ -153,7 +156,7 @@ class ExampleBuilder:
         pairs = ((first.word, second.word) for each in captions for first, second in pairwise(each))
         halves = {first: index.get(second) for first, second in pairs if lexicon.are_bound(first, second)}
         taken, slots = set(chain(*matches.values())), {}
-        for word in filter(lexicon.is_name, matches):
+        for word in (word for word in matches if lexicon.is_name(word) and word not in self.own):
             near = near_misses(word, features.texts, taken)
             taken.update(near)
             slots[word] = matches[word] + near
@@ -214,6 +217,19 @@ def with_near_misses(
         word: CaptionWord(word, "ocr", near) for word in missing if (near := near_misses(word, texts, taken))
     }
     return [[found.get(word.word, word) for word in caption] for caption in captions]
+
+
+def _without_lone_matches(caption: list[CaptionWord], own: Collection[str]) -> list[CaptionWord]:
+    """Or the "a" of "a poster for" would use up the token that "A Mighty Wind" needs."""
+    kept = [set() if word.word in own else set(word.ocr_matches) for word in caption]
+    places = range(len(caption))
+    for step, order in ((1, places), (-1, places[::-1])):
+        for neighbour, at in pairwise(order):
+            kept[at] |= {slot for slot in caption[at].ocr_matches if slot - step in kept[neighbour]}
+    return [
+        word._replace(ocr_matches=tuple(sorted(slots))) if word.word in own else word
+        for word, slots in zip(caption, kept, strict=True)
+    ]
 
 
 def _side_by_side(groups: dict[str, np.ndarray], widths: dict[str, int], rows: int) -> np.ndarray:

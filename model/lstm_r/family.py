@@ -63,7 +63,7 @@ class LstmR(Family):
         self.settings, self.layout, self.lexicon = settings, layout, lexicon
         self.grammar, self.form = grammar or Grammar(), form
         self.steps = self.grammar.steps(settings.max_words)
-        self.build_example = ExampleBuilder(settings, layout, lexicon, self.steps)
+        self.build_example = ExampleBuilder(settings, layout, lexicon, self.grammar)
         self.sizes, self.objective = self.build_example.sizes, "softmax" if settings.plus else "sigmoid"
         self.consensus = Consensus(lexicon.phrases, lexicon.phrase_images, self.steps)
 
@@ -87,6 +87,8 @@ class LstmR(Family):
             return type(self)(settings, self.layout, lexicon)
         captions = list(_as_written(settings, inputs, items, lexicon))
         grammar = Grammar.learn([each.words for each in captions], self.grammar if self.form else None)
+        is_own = frozenset(grammar.own).__contains__
+        captions = [each._replace(words=without_chance_matches(each.words, is_own)) for each in captions]
         form = WrittenForm.learn(captions, lexicon.vocabulary.index)
         return type(self)(
             settings, self.layout, lexicon, grammar, self.form.updated(form) if self.form else form

@@ -10,7 +10,7 @@ from lstmr.model.sentence import DANGLING, Emitted
 from lstmr.pipeline.text import UNSPACED
 
 FEWEST_USES = 10  # To say of a word that it ends no caption.
-SELDOM, OFTEN = 0.02, 0.05
+SELDOM, OFTEN, MOSTLY = 0.02, 0.05, 0.8
 CHARACTERS_PER_WORD = 4  # In scripts without spaces. Generous for Chinese, and enough for Thai.
 
 
@@ -21,6 +21,7 @@ class Grammar:
     dangling: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These cannot end a caption.
     doubled: list[str] = field(default_factory=list)  # These may come twice running, as 妈 does.
     recurring: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These often come twice.
+    own: list[str] = field(default_factory=list)  # These are copied only as part of a longer text.
     unrepeated: int = 3  # No run of this many words comes twice.
     stretch: float = 1  # Steps of the network for each word of `max_words`.
 
@@ -45,6 +46,7 @@ class Grammar:
         dangling = [word for word in frequent.union(before.dangling) if endings[word] <= SELDOM * uses[word]]
         doubled = {word for word, count in doubles.items() if count > max(1, SELDOM * steps[word])}
         recurring = {word for word, count in twice.items() if count > max(1, OFTEN * once[word])}
+        own = {word for word in frequent if word in DANGLING or once[word] > MOSTLY * len(captions)}
         unrepeated = before.unrepeated
         while sum(_repeats(words, unrepeated) for words in texts) > SELDOM * len(texts):
             unrepeated += 1
@@ -53,6 +55,7 @@ class Grammar:
             sorted(dangling),
             sorted(doubled.union(before.doubled)),
             sorted(recurring.union(before.recurring)),
+            sorted(own.union(before.own)),
             unrepeated,
             max(stretch, before.stretch),
         )

@@ -176,7 +176,7 @@ class WrittenForm:
                 ).items():
                     state, path = _still_open(opened, gap), (score + math.log(probability), [*gaps, gap])
                     longer[state] = max(longer.get(state, path), path)
-            paths = longer
+            paths = {opened: path for opened, path in longer.items() if len(opened) <= 2}
         return paths[""][1]
 
     def _gap_probabilities(self, contexts: Sequence[str], plain: str) -> Probabilities:
@@ -234,13 +234,15 @@ def _refine(probabilities: Probabilities, counts: dict[str, int] | None) -> Prob
 
 
 def _still_open(opened: str, gap: str) -> str:
-    """The mark that waits for its partner. Languages pair them in every way, so any other closes it."""
+    """The marks that wait for a partner. Languages pair quotation marks in every way, but not brackets."""
     if gap in ("'", "’") and opened != "‘":  # An apostrophe.
         return opened
     for mark in gap:
         paired = mark in "\"'＂¿¡" or unicodedata.category(mark) in ("Ps", "Pe", "Pi", "Pf")
-        if paired or (mark in "?!" and opened in ("¿", "¡")):
-            opened = "" if opened else mark
+        if mark in "()":
+            opened = opened[:-1] if opened[-1:] + mark == "()" else opened + mark
+        elif paired or (mark in "?!" and opened[-1:] in ("¿", "¡")):
+            opened = opened + mark if opened[-1:] in ("", "(", ")") else opened[:-1]
     return opened
 
 

@@ -7,6 +7,7 @@ from lstmr.manifests.errors import InputError
 from lstmr.model.family import load_settings
 from lstmr.model.lstm_r.augmentation import damage_tokens, swap_names
 from lstmr.model.lstm_r.family import LstmR
+from lstmr.model.lstm_r.grammar import Grammar
 from lstmr.model.lstm_r.lexicon import Lexicon, Mentions
 from lstmr.pipeline.features.captions import encode_captions
 from lstmr.pipeline.features.offsets import text_offsets
@@ -34,6 +35,13 @@ def test_all_matches_are_right_and_the_nearest_is_the_next_input():
 def test_plus_copies_once_and_then_falls_back_on_the_vocabulary():
     found = answers(untrained("plus"), features("beer mug"), "mug beer beer mug Shelf")
     assert [right[0] for right in found] == [1, 0, "beer", "<OCRUNK>", "shelf", "<END>"]
+
+
+def test_an_article_of_the_sentence_leaves_its_token_to_the_quotation():
+    run = untrained("plus")
+    run.family = LstmR(run.family.settings, LAYOUT, run.family.lexicon, Grammar(own=["a", "of"]))
+    found = answers(run, features("of mug a beer a"), "a sign of a beer")
+    assert found == [["a"], ["sign"], ["of"], [2], [3], ["<END>"]]
 
 
 def test_a_truncated_caption_teaches_no_end():

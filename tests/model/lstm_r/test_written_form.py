@@ -97,6 +97,13 @@ def test_the_majority_wins_and_no_quotation_stays_open():
     assert rewritten(form, "a sign says go", ["GO"]).count('"') in (0, 2)
 
 
+def test_brackets_inside_a_quotation_teach_no_stray_marks():
+    pairs = [(f'The film "Up{at} (Down{at})".', [f"UP{at}", f"DOWN{at}"]) for at in range(20)]
+    form = learn(pairs)
+    assert rewritten(form, "the film left right", ["LEFT", "RIGHT"]) == 'The film "Left (Right)".'
+    assert ")" not in rewritten(form, "the film left", ["LEFT"])
+
+
 def test_a_word_of_the_sentence_is_no_quotation_because_a_sign_has_it_too():
     form = learn(list(signs('Now the sign says "{}".', LATIN, str.upper, str, 20, 0)))
     assert rewritten(form, "now the sign says go", ["THE", "GO"]) == 'Now the sign says "GO".'
@@ -142,6 +149,7 @@ def test_endings_and_repeats_are_learnt():
         3,
         20,
     )
+    assert grammar_of("ein Bild: Hut", "ein Bild: Mann", "ein Bild: the Der").own == ["bild", "ein", "the"]
     chinese = grammar_of("妈妈的白色的狗和白色的猫")
     assert (chinese.doubled, chinese.unrepeated, chinese.steps(20)) == (["妈"], 4, 80)
     assert not chinese.is_repetitive(as_written("白的猫的", []).words)
