@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -138,6 +138,11 @@ class Grounding:
         colons = {key(word) for word in claim.split() if word.endswith(":")}
         words = [re.sub('["“”„«»]', "", self.text.words[at].text) for at in run]
         words = [word + ":" * (word[-1:].isalnum() and key(word) in colons) for word in words]
+        said = list(filter(None, map(key, claim.replace("-", " ").split())))
+        for place, pair in enumerate(pairwise(self.keys[run.start : run.stop])):
+            # The model saw words between these two. Without a mark, "Trans Me" would be a false quotation.
+            if all(said.count(each) == 1 for each in pair) and said.index(pair[1]) > said.index(pair[0]) + 1:
+                words[place] += " …"
         joined = re.sub(f"({UNSPACED.pattern}) (?={UNSPACED.pattern})", r"\1", " ".join(words))
         return re.sub(r"(?<=\w-) ", "", joined).strip(" ,;:'‘’*|_~-–—/")
 
@@ -160,7 +165,8 @@ class Grounding:
         text = claim if is_same and not MARKUP.search(claim) else self._read(run, claim)
         opening, closing = draft[start : inside[0]], draft[inside[1] : end] or '"'
         opening, closing = ('"', '"') if opening == "'" else (opening, closing)
-        closing = "…" * (goes_on and run[-1] == found[-1]) + closing
+        if goes_on and run[-1] == found[-1]:
+            text, closing = text.rstrip("."), f"…{closing}"
         mark = "" if draft[end:].startswith((".", ",")) else whole[len(claim) :][:1]
         return [Part(opening), Part(text, run, quoted=True), Part(closing + mark)]
 

@@ -81,6 +81,9 @@ def test_what_the_model_is_let_to_say(chat, wishes, blocks, expected):
         ),
         ('A sign that says "Fresh".', "FRESH BREAD DAILY", 'A sign that says "FRESH BREAD DAILY".'),
         ('A book called "Crown Shu".', "THE\nCROWN-\nSHY", 'A book called "THE CROWN-SHY".'),
+        ('A book called "Trans Like Me".', "trans me", 'A book called "trans … me".'),
+        ('A book called "Iris Kelly Dances".', "KELLY DANCES", 'A book called "KELLY DANCES".'),
+        ('A book called "The Night Circus".', "NIGHT CIRCUS", 'A book called "NIGHT CIRCUS".'),
         ('A shop with a sign that says "Welcome".', "?hcessarize", "A shop with a sign."),
         ('A book titled "Dune" by Stephen King.', "DUNE", 'A book titled "DUNE".'),
         (
