@@ -99,6 +99,7 @@ class Guide:
     def _choose(self, candidates: Sequence[int]) -> int:
         chat, whole = self.chat, self.draft.rstrip("\ufffd")  # A character may take several pieces.
         is_quoting = self.draft.count('"') % 2
+        ends_name = bool(self._copying) and not any(rest for _, rest in self._copying)
         for piece in candidates:
             added = chat.decode([*self._pieces, piece])[len(whole) :]
             if piece in chat.special or "\n" in added:
@@ -112,7 +113,7 @@ class Guide:
                 return chat.encode(' "')[0] if self.settings.hold_quotes else piece
             elif self._starts_unread(added):
                 self._refusals.add((len(self.draft), added.lower()))
-            elif is_quoting or not MARKUP.search(added):
+            elif is_quoting or not (MARKUP.search(added) or (ends_name and added[:1].isalpha())):
                 return piece
         return chat.end
 

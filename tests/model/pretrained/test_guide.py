@@ -60,6 +60,8 @@ def said(chat, wishes, blocks, tuned=False):
         (['A sign that says "Hi".', "A sign that is red."], "", "A sign that is red."),
         (["A man reading a book."], "", "A man reading a book."),
         (["A shop.", "A Giordano shop."], "GIORDANO", "A Giordano shop."),
+        (["A carton of Zorbexia milk.", "A carton of Zorbex milk."], "ZORBEX", "A carton of Zorbex milk."),
+        (["A carton of zorbexso milk.", "A carton of zorbex milk."], "zorbex", "A carton of zorbex milk."),
         (["A Starbucks shop.", "A coffee shop."], "EXIT", "A coffee shop."),
         (["A **red** car.", "A red car."], "", "A red car."),
         (["A car $\\frac{1}{2}$ full.", "A car half full."], "", "A car half full."),
