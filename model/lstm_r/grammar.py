@@ -21,7 +21,7 @@ class Grammar:
     dangling: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These cannot end a caption.
     doubled: list[str] = field(default_factory=list)  # These may come twice running, as 妈 does.
     recurring: list[str] = field(default_factory=lambda: sorted(DANGLING))  # These often come twice.
-    own: list[str] = field(default_factory=list)  # These are copied only as part of a longer text.
+    own: list[str] = field(default_factory=list)  # Most captions have these. They are not copied alone.
     unrepeated: int = 3  # No run of this many words comes twice.
     stretch: float = 1  # Steps of the network for each word of `max_words`.
 
@@ -46,7 +46,9 @@ class Grammar:
         dangling = [word for word in frequent.union(before.dangling) if endings[word] <= SELDOM * uses[word]]
         doubled = {word for word, count in doubles.items() if count > max(1, SELDOM * steps[word])}
         recurring = {word for word, count in twice.items() if count > max(1, OFTEN * once[word])}
-        own = {word for word in frequent if word in DANGLING or once[word] > MOSTLY * len(captions)}
+        # Copies count only for words such as "the". A brand that all captions name must stay a copy.
+        present = Counter(word for words in texts for word in DANGLING.intersection(words)) | once
+        own = {word for word in frequent if present[word] > MOSTLY * len(captions)}
         unrepeated = before.unrepeated
         while sum(_repeats(words, unrepeated) for words in texts) > SELDOM * len(texts):
             unrepeated += 1

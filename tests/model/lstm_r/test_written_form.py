@@ -149,7 +149,7 @@ def test_endings_and_repeats_are_learnt():
         3,
         20,
     )
-    assert grammar_of("ein Bild: Hut", "ein Bild: Mann", "ein Bild: the Der").own == ["bild", "ein", "the"]
+    assert grammar_of("ein Bild: Hut", "ein Bild: Mann", "ein Bild: the Der").own == ["bild", "ein"]
     chinese = grammar_of("妈妈的白色的狗和白色的猫")
     assert (chinese.doubled, chinese.unrepeated, chinese.steps(20)) == (["妈"], 4, 80)
     assert not chinese.is_repetitive(as_written("白的猫的", []).words)
