@@ -27,7 +27,9 @@ from lstmr.model.training.data import Step, TrainingSet
 from lstmr.model.training.distributed import ProcessGroup
 from lstmr.model.training.loop import Trainer
 from lstmr.model.training.train import flushing_denormals
+from lstmr.pipeline.execution.on_demand import Completed
 from lstmr.pipeline.features.vocabulary import END, Vocabulary
+from lstmr.pipeline.prepared.run_inputs import RunInputs
 from lstmr.pipeline.prepared.variant import Variant
 
 VOCABULARY = 6736
@@ -36,13 +38,14 @@ WARM_UP = 2
 
 def make_trainer(variant: Variant, *overrides: str) -> Trainer:
     settings, items = load_settings("paper", overrides), variant.split("train")
+    inputs = RunInputs(variant, LstmR.stages(settings), Completed([], []))
     # So few images have no word 11 times, so the vocabulary is filled to TextCaps's size by hand.
-    captions = [caption for item in items for caption in captions_of(variant, item, settings)]
+    captions = [caption for item in items for caption in captions_of(inputs, item, settings)]
     spare = [f"<{number}>" for number in range(VOCABULARY)]
     common = Vocabulary.build([[word for word in each if word.type == "common"] for each in captions], 0)
     family = LstmR(settings, variant.layout, Lexicon((common.words + spare)[:VOCABULARY]))
     run = Run(None, {"variant": variant.name}, family, torch.device("cpu"))
-    return Trainer(run, TrainingSet(family, variant, items), [], ProcessGroup(run.device))
+    return Trainer(run, TrainingSet(family, inputs, items), [], ProcessGroup(run.device))
 
 
 def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
@@ -97,7 +100,7 @@ def measure(work: Path, count: int, rounds: int, with_baseline: bool) -> dict[st
     gflop["gflop_per_step"] = statistics.mean(map(gflop_of, updates))
     independent = make_trainer(variant, "independent_captions=true")
     trainer.run.network.word_scores.bias.data[END] = -1e3  # Every caption runs to the full 20 words.
-    samples = [variant.sample(item, trainer.run.stages) for item in variant.items[:50]]
+    samples = [trainer.data.inputs.sample(item) for item in variant.items[:50]]
     return {name: statistics.median(each[name] for each in results) for name in results[0]} | {
         **gflop,
         "threads": torch.get_num_threads(),
