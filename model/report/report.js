@@ -31,6 +31,16 @@ function fill(element) {
   addEditor(cardsByElement.get(element));
 }
 
+// Gives a card and its neighbours their real heights now. If they grew later, they would push it off the screen.
+function layOutAround(element) {
+  const order = shownCards();
+  const start = Math.max(0, order.indexOf(element) - FILLED_AT_ONCE / 2);
+  for (const each of order.slice(start, start + FILLED_AT_ONCE)) {
+    fill(each);
+    each.style.contentVisibility = "visible";
+  }
+}
+
 function activeFilters() {
   const words = fold(search.value).split(" ");
   const has = (card, word) => (word.startsWith("missed:") ? card.tags.has(word) : card.text.includes(word));
@@ -101,10 +111,8 @@ function restorePlace() {
     if (number < 0) return scrollTo(0, top) ?? true;
     const order = [...gallery.children];
     const element = order.slice(order.indexOf(cards[number].element)).find((each) => !each.hidden);
-    fill(element);
-    const align = () => scrollBy(0, element.getBoundingClientRect().top - top);
-    align();
-    requestAnimationFrame(() => requestAnimationFrame(align)); // Its neighbours have their heights by then.
+    layOutAround(element);
+    scrollBy(0, element.getBoundingClientRect().top - top);
     return true;
   } catch {
     return false;
@@ -145,9 +153,11 @@ for (const link of all(document, "nav a")) {
     document.querySelector(link.hash).scrollIntoView();
   });
 }
-new ResizeObserver(() => document.documentElement.style.setProperty("--bar", `${form.offsetHeight}px`)).observe(form);
+const measureBar = () => document.documentElement.style.setProperty("--bar", `${form.offsetHeight}px`);
+new ResizeObserver(measureBar).observe(form);
 on(document, "DOMContentLoaded", () => {
   history.scrollRestoration = "manual";
+  measureBar(); // The pictures' heights depend on it, and the observer reports only at the next frame.
   if (history.state?.viewer) history.replaceState({}, "");
   load(performance.getEntriesByType("navigation")[0]?.type !== "navigate");
   cards.forEach(({ element }) => nearing.observe(element));

@@ -32,8 +32,16 @@ def shown(page):
 
 
 def settle(page):
-    """Cards are laid out as they come into view, which takes a frame or two."""
-    page.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+    """Cards are laid out as they come into view, so wait until nothing has moved for three frames."""
+    script = """
+        const [done, seen] = [arguments[0], []];
+        const look = () => {
+            seen.push(`${scrollY} ${document.documentElement.scrollHeight}`);
+            seen.length > 3 && new Set(seen.slice(-4)).size === 1 ? done() : requestAnimationFrame(look);
+        };
+        look();
+    """
+    page.execute_async_script(script)
 
 
 def scroll_to(element, block="center"):

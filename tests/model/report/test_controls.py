@@ -157,11 +157,24 @@ def test_the_focus_follows_a_missed_word_to_its_first_card(desktop):
     assert desktop.switch_to.active_element == one(desktop, ".card:not([hidden])")
 
 
-def test_a_reload_returns_to_the_same_card(any_browser, report):
-    page = any_browser
-    page.get(report.as_uri())
+def assert_same_place_after(page, leave_and_return):
     before = rectangle(scroll_to(card(page, "seen-long"), "start"))["top"]
-    page.refresh()
-    for _ in range(3):
-        settle(page)
+    leave_and_return()
+    settle(page)
     assert rectangle(one(page, "[data-file='seen-long.jpg']"))["top"] == pytest.approx(before, abs=3)
+
+
+def test_a_reload_returns_to_the_same_card(any_browser, report):
+    any_browser.get(report.as_uri())
+    assert_same_place_after(any_browser, any_browser.refresh)
+
+
+def test_a_reload_and_back_return_to_the_same_card_on_a_slow_device(page, request):
+    def sort_and_go_back():
+        choose(page, "#sort", "first: worst first")
+        page.back()
+
+    request.addfinalizer(lambda: page.execute_cdp_cmd("Emulation.setCPUThrottlingRate", {"rate": 1}))
+    page.execute_cdp_cmd("Emulation.setCPUThrottlingRate", {"rate": 6})
+    assert_same_place_after(page, page.refresh)
+    assert_same_place_after(page, sort_and_go_back)
